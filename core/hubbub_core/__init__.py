@@ -1,0 +1,1 @@
+"""What every stage shares: audio time, events, settings and logging."""

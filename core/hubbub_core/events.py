@@ -1,0 +1,115 @@
+"""What the stages tell each other. Every `*_sample` is audio time, and ranges exclude their end."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm
+from hubbub_core.vocabulary import CameraState, Kind
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AudioChunk:
+    """16 kHz mono audio of any length, as captured."""
+
+    camera: str
+    start_sample: int
+    samples: Pcm
+
+    @property
+    def end_sample(self) -> int:
+        return self.start_sample + len(self.samples)
+
+    def between(self, start_sample: int, end_sample: int) -> "AudioChunk":
+        """The part of this chunk that lies in the range. It may be empty."""
+        start, end = max(start_sample - self.start_sample, 0), max(end_sample - self.start_sample, 0)
+        return AudioChunk(self.camera, self.start_sample + start, self.samples[start:end])
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    """Audio that was never heard. Sent when the audio comes back."""
+
+    camera: str
+    start_sample: int
+    end_sample: int
+
+
+@dataclass(frozen=True, slots=True)
+class AudioStopped:
+    """The recording is over or the camera is gone. Stages give up what they hold."""
+
+    camera: str
+    end_sample: int
+
+
+@dataclass(frozen=True, slots=True)
+class TimedOut:
+    """A driver has heard nothing from ingest for too long, not even that the audio stopped."""
+
+    camera: str
+
+
+@dataclass(frozen=True, slots=True)
+class StateChanged:
+    camera: str
+    state: CameraState
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Block:
+    """One cell of the block grid. The range is what was really heard, so it is shorter beside a gap."""
+
+    camera: str
+    start_sample: int
+    end_sample: int
+    level_db: float  # above the noise floor
+    noise_power: Floats  # the floor, in each mel band
+    samples: Pcm | None  # a whole block, or None where the gate dropped it
+
+    @property
+    def index(self) -> int:
+        return self.start_sample // BLOCK_SAMPLES
+
+
+@dataclass(frozen=True, slots=True)
+class Scored:
+    """What is being heard in this block, judged with the few seconds before it."""
+
+    camera: str
+    start_sample: int
+    end_sample: int
+    level_db: float
+    scores: Mapping[str, float]  # empty where the gate dropped the block
+
+    @property
+    def index(self) -> int:
+        return self.start_sample // BLOCK_SAMPLES
+
+
+@dataclass(frozen=True, slots=True)
+class AlarmRaised:
+    id: str
+    camera: str
+    kind: Kind
+    score: float
+    start_sample: int
+    raised_sample: int  # the end of the last audio that the decision used
+    model_version: str
+
+
+@dataclass(frozen=True, slots=True)
+class AlarmEnded:
+    alarm: AlarmRaised
+    end_sample: int
+    peak_score: float
+
+    @property
+    def camera(self) -> str:
+        return self.alarm.camera
+
+
+AudioEvent = AudioChunk | Gap | AudioStopped
+BlockEvent = Block | Gap | AudioStopped
+ScoreEvent = Scored | Gap | AudioStopped
+AlarmEvent = AlarmRaised | AlarmEnded
