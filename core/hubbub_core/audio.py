@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pcm = NDArray[np.int16]
-Floats = NDArray[np.float32]
+Floats = NDArray[np.floating]  # float32 in fact, but numpy's stubs lose the width in arithmetic
 
 SAMPLE_RATE_HZ = 16_000
 FULL_SCALE = 32_768
@@ -28,7 +28,7 @@ def to_seconds(samples: int) -> float:
 
 
 def to_pcm(samples: Floats) -> Pcm:
-    scaled = np.rint(samples * np.float32(FULL_SCALE))
+    scaled: Floats = np.rint(samples * np.float32(FULL_SCALE))
     return scaled.clip(-FULL_SCALE, FULL_SCALE - 1, out=scaled).astype(np.int16)
 
 

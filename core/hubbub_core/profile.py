@@ -1,5 +1,7 @@
 """A profile: the models, what they are fed, and the alarm rules that were calibrated for them."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -28,6 +30,14 @@ class Rule(BaseModel):
     hold_s: float = Field(gt=0, le=20)  # how long the evidence must stay released before the alarm ends
 
 
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """A rule at one sensitivity."""
+
+    rule: Rule
+    raise_at: float
+
+
 class Profile(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -38,6 +48,15 @@ class Profile(BaseModel):
     window_blocks: int = Field(ge=1, le=40)
     classes: tuple[str, ...]
     rules: dict[Kind, Rule]
+
+    def triggers(
+        self, sensitivity: Sensitivity, kinds: Collection[Kind] = tuple(Kind)
+    ) -> dict[Kind, Trigger]:
+        return {
+            kind: Trigger(rule, rule.raise_at[sensitivity])
+            for kind, rule in self.rules.items()
+            if kind in kinds
+        }
 
     @model_validator(mode="after")
     def _scores_exist(self) -> Self:

@@ -15,11 +15,11 @@ HANN = np.hanning(FRAME_SAMPLES + 1)[:-1].astype(np.float32)
 _TOP_HZ = 7_600  # resamplers disagree above this
 _EDGES_HZ = 700 * (np.geomspace(1, 1 + _TOP_HZ / 700, BAND_COUNT + 2) - 1)
 BAND_HZ = _EDGES_HZ[1:-1]
-MEL_FILTERS = np.array([np.interp(BIN_HZ, _EDGES_HZ[n : n + 3], [0, 1, 0]) for n in range(BAND_COUNT)])
+_FILTERS = np.array([np.interp(BIN_HZ, _EDGES_HZ[n : n + 3], [0, 1, 0]) for n in range(BAND_COUNT)])
 
 # Scaled so that the bands add up to the mean square of the samples. Sparse, because a dense product
 # would wake BLAS threads and round differently for each batch size.
-_BANDS_FROM_BINS = csr_array((MEL_FILTERS * 2 / (FRAME_SAMPLES * np.sum(HANN**2))).astype(np.float32))
+_BANDS_FROM_BINS = csr_array((_FILTERS * 2 / (FRAME_SAMPLES * np.sum(HANN**2))).astype(np.float32))
 
 
 def mel_power(blocks: Floats, hop_samples: int) -> Floats:

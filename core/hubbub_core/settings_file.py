@@ -1,0 +1,126 @@
+"""Reads settings from YAML and the environment. Errors name the file and the key, and never quote a value."""
+
+import os
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import pydantic_settings
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from hubbub_core.errors import SettingsError
+from hubbub_core.settings import ENVIRONMENT_PREFIX, CameraSettings, ClipSettings, Settings
+
+MAX_FILE_BYTES = 16 * 2**20
+_KEYS = {
+    None: Settings.model_fields,
+    "cameras": CameraSettings.model_fields,
+    "clips": ClipSettings.model_fields,
+}
+_VARIABLES = [
+    key.upper() for key in (*Settings.model_fields, *(f"clips__{k}" for k in ClipSettings.model_fields))
+]
+
+
+class _TextConstructor(SafeConstructor):
+    """Leaves scalars as they were typed, so that coach 01 and the password 0123 keep their zeros."""
+
+
+for _tag in ("int", "float", "bool", "timestamp"):
+    _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
+
+
+def load_settings(path: Path | None = None) -> Settings:
+    """Paths in the file are relative to the file's folder."""
+    _refuse_misspelt_variables()
+    values = _read_yaml(path) if path else {}
+    for key in values.keys() - Settings.model_fields.keys():
+        raise SettingsError(f"{path}: {_unknown((key,))}")
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise SettingsError("; ".join(_describe(problem, path) for problem in error.errors()[:5])) from None
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f"{ENVIRONMENT_PREFIX}* in the environment: {error}; it must be JSON") from None
+    base = path.parent if path else Path()
+    folder = (Path() if _variable(("clips", "folder")) else base) / settings.clips.folder.expanduser()
+    own_profile = base / Path(settings.profile).expanduser()
+    return settings.model_copy(
+        update={
+            "clips": settings.clips.model_copy(update={"folder": folder}),
+            "profile": str(own_profile) if own_profile.is_dir() else settings.profile,
+        }
+    )
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _TextConstructor
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise SettingsError(f"{path}: a settings file may be {MAX_FILE_BYTES // 2**20} MB at most")
+        values = yaml.load(path.read_bytes())
+    except OSError as error:
+        raise SettingsError(f"{path}: {error.strerror}") from None
+    except MarkedYAMLError as error:
+        # The parser quotes what it tripped over, and that is often an unquoted password.
+        problem = re.sub(r"""\s(with value|['"]).*""", "", error.problem.replace('key "', "key "), flags=re.S)
+        hint = (
+            "" if "duplicate" in problem else ". Indent with spaces, and put passwords and URLs in 'quotes'"
+        )
+        problem = problem.rstrip('"')
+        raise SettingsError(
+            f"{path}, line {error.problem_mark.line + 1}: not YAML: {problem}{hint}"
+        ) from None
+    except YAMLError:
+        raise SettingsError(f"{path}: not a text file in UTF-8 or UTF-16") from None
+    if not isinstance(values or {}, dict):
+        raise SettingsError(f"{path}: expected keys such as `cameras:` at the top")
+    # A section whose lines are all commented out is an absent section.
+    return {str(key): value for key, value in (values or {}).items() if value is not None}
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses: Kubernetes and users have variables of their own with our prefix."""
+    for variable in os.environ:
+        name = variable.upper().removeprefix(ENVIRONMENT_PREFIX)
+        ours = variable.upper().startswith(ENVIRONMENT_PREFIX)
+        if ours and name not in _VARIABLES and (close := get_close_matches(name, _VARIABLES, 1, 0.85)):
+            raise SettingsError(f"{variable}: no such setting; did you mean {ENVIRONMENT_PREFIX}{close[0]}?")
+
+
+def _variable(location: tuple[int | str, ...]) -> str | None:
+    """The environment variable that sets this key, if one does."""
+    names = (ENVIRONMENT_PREFIX + "__".join(map(str, location[:depth])).upper() for depth in (2, 1))
+    return next((name for name in names if os.environ.get(name)), None)
+
+
+def _describe(problem: ErrorDetails, path: Path | None) -> str:
+    location = problem["loc"]
+    source = _variable(location) or path
+    if problem["type"] in ("extra_forbidden", "invalid_key"):
+        return f"{source}: {_unknown(location)}"
+    message = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "model_type":
+        message = "expected keys and values, such as " + ", ".join(list(_KEYS[str(location[0])])[:2])
+    return f"{source}: {_key(location)}: {message}"
+
+
+def _unknown(location: tuple[int | str, ...]) -> str:
+    *section, name = location
+    if not re.fullmatch(r"[\w -]+", str(name)):  # more likely half of a URL or a password than a key
+        return f"{_key(section) or 'top level'}: a key that is no name. Is a space missing after a colon?"
+    known = list(_KEYS[str(section[0]) if section else None])
+    close = get_close_matches(str(name).lower(), known, 1)
+    advice = f"did you mean {close[0]}?" if close else f"the settings here are {', '.join(known)}"
+    return f"{_key(location)}: no such setting; {advice}"
+
+
+def _key(location: Iterable[int | str]) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
