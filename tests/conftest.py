@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from hubbub.cli import main
+from hubbub.commands.demo import RECORDING
+from hubbub.pipeline import Model
+from hubbub_ingest.files import read_whole
+from tests.support.cli import Outcome
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"a skip is a failure in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """The demo's samples: a scream at 18 s, glass at 36 s and a shot at 54 s."""
+    return read_whole(RECORDING)
+
+
+@pytest.fixture(scope="session")
+def model():
+    return Model.load("default")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(os.environ.get("HUBBUB_TEST_DATA", Path(__file__).parents[2] / "shared"))
+    if not (folder / "corpus" / "manifest.csv").exists():
+        pytest.skip("set HUBBUB_TEST_DATA to a folder that holds corpus/ and acceptance/")
+    return folder
+
+
+@pytest.fixture
+def hubbub_cli(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return Outcome(status, *capfd.readouterr())
+
+    return run

@@ -1,0 +1,76 @@
+import json
+import queue
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import dataclass
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def objects(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def kinds(self):
+        return [alarm["kind"] for alarm in self.objects]
+
+
+class Running:
+    """`hubbub run` as a user starts it."""
+
+    def __init__(self, config, environment=None):
+        self.log_path = config.with_suffix(".log")
+        with self.log_path.open("w") as log:
+            command = [sys.executable, "-m", "hubbub", "run", config]
+            self.process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+            )
+        self.events, self._unseen = [], queue.Queue()
+        self._reader = threading.Thread(target=self._read)
+        self._reader.start()
+
+    def _read(self):
+        for line in self.process.stdout:
+            self.events.append(json.loads(line))
+            self._unseen.put(self.events[-1])
+
+    def wait_for(self, **fields):
+        """The next event that has these fields."""
+        try:
+            while not fields.items() <= (event := self._unseen.get(timeout=90)).items():
+                pass
+        except queue.Empty:
+            raise AssertionError(f"no {fields} in {self.output()}") from None
+        return event
+
+    def wait_for_log(self, text):
+        for _ in range(900):
+            if text in self.log_path.read_text():
+                return
+            time.sleep(0.1)
+        raise AssertionError(f"no {text!r} in {self.output()}")
+
+    def output(self):
+        return json.dumps(self.events) + self.log_path.read_text()
+
+    def stop(self):
+        self.process.terminate()
+        status = self.process.wait(60)
+        self._reader.join()
+        return status
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        self._reader.join()
+        self.process.stdout.close()
