@@ -1,0 +1,1 @@
+"""Turns scores into one alarm for each incident, and keeps a clip of each as evidence."""

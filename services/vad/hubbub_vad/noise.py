@@ -1,0 +1,46 @@
+"""The noise floor of one microphone: a running quantile of its quietest moments."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from hubbub_core.audio import Floats
+from hubbub_core.spectrum import BAND_COUNT
+
+MEMORY_BLOCKS = 40
+_QUANTILE = 0.3
+# A low quantile of minima lies under the mean power of steady noise by about this factor.
+_BIAS = np.float32(1.4)
+_DIGITAL_SILENCE_POWER = 1e-10
+# Under -70 dBFS a whisper would stand as far above the floor as a scream does in a carriage.
+_LOWEST_BAND_POWER = np.float32(1e-7 / BAND_COUNT)
+# A stream may open in mid-scream. Until this many blocks are heard, the floor is at most -45 dBFS.
+_SETTLING_BLOCKS = 8
+_ASSUMED_POWER = np.float32(10**-4.5)
+
+
+class NoiseTracker:
+    def __init__(self) -> None:
+        self._quietest = np.full((MEMORY_BLOCKS - 1, BAND_COUNT), np.inf, np.float32)  # inf: not heard
+        self._next_index = 0
+
+    def update(self, first_index: int, power: Floats) -> Floats:
+        """(block, moment, band) of consecutive blocks, to the floor at the end of each: (block, band)."""
+        quietest = power.min(axis=1)
+        # A muted microphone says nothing about the carriage, so it must not drag the floor down.
+        quietest[quietest.sum(axis=1) < _DIGITAL_SILENCE_POWER] = np.inf
+        missed = min(max(first_index - self._next_index, 0), MEMORY_BLOCKS)
+        history = np.concatenate(
+            [self._quietest, np.full((missed, BAND_COUNT), np.inf, np.float32), quietest]
+        )
+        self._quietest, self._next_index = history[1 - MEMORY_BLOCKS :].copy(), first_index + len(power)
+
+        ranked = sliding_window_view(history[missed:], MEMORY_BLOCKS, axis=0).copy()
+        ranked.sort(axis=2)
+        heard = np.isfinite(ranked[:, 0]).sum(axis=1)
+        floor: Floats = ranked[np.arange(len(power)), :, (heard * _QUANTILE).astype(int)] * _BIAS
+        floor[heard == 0] = _ASSUMED_POWER / BAND_COUNT
+        unsettled = heard < _SETTLING_BLOCKS
+        floor[unsettled] *= np.minimum(_ASSUMED_POWER / floor[unsettled].sum(axis=1, keepdims=True), 1)
+        shortfall = _LOWEST_BAND_POWER - floor.mean(axis=1, keepdims=True)
+        floor += np.maximum(shortfall, 0)
+        return floor

@@ -1,0 +1,100 @@
+"""The vad stage: chunks of any length in, gated blocks on the absolute grid out."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from hubbub_core.audio import BLOCK_SAMPLES, Floats, to_floats, to_pcm, to_samples
+from hubbub_core.events import AudioChunk, AudioEvent, Block, BlockEvent
+from hubbub_core.spectrum import BAND_COUNT, FRAME_SAMPLES, mel_power
+from hubbub_vad.gate import is_active
+from hubbub_vad.noise import NoiseTracker
+from hubbub_vad.wiener import denoise
+
+_MOMENTS_PER_BLOCK = 4
+# With less audio than this and nothing before it, any noise is an onset and an end: it would pass for a bang.
+_SHORTEST_LONE_SAMPLES = to_samples(0.25)
+
+
+@dataclass(slots=True)
+class _Camera:
+    noise: NoiseTracker = field(default_factory=NoiseTracker)
+    held: AudioChunk | None = None  # the start of a block that is not yet whole
+    heard_until_sample: int = 0
+    judged_until_sample: int | None = None
+    last_active_index: int | None = None
+
+
+class VadStage:
+    """Emits a block for all audio heard, without its samples where the gate is shut."""
+
+    def __init__(self, *, denoise: bool) -> None:
+        self._denoise = denoise
+        self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
+
+    def process(self, events: Iterable[AudioEvent]) -> list[BlockEvent]:
+        out: list[BlockEvent] = []
+        for event in events:
+            camera = self._cameras[event.camera]
+            if isinstance(event, AudioChunk):
+                out += self._hear(camera, event.between(camera.heard_until_sample, event.end_sample))
+            elif event.end_sample >= camera.heard_until_sample:  # an older one is a repeat
+                out += [*self._flush(camera), event]
+        return out
+
+    def _hear(self, camera: _Camera, chunk: AudioChunk) -> list[Block]:
+        if not len(chunk.samples):
+            return []
+        before_gap = self._flush(camera) if chunk.start_sample > camera.heard_until_sample else []
+        camera.heard_until_sample = chunk.end_sample
+        if camera.held:
+            joined = np.concatenate([camera.held.samples, chunk.samples])
+            chunk = AudioChunk(chunk.camera, camera.held.start_sample, joined)
+        boundary = chunk.end_sample - chunk.end_sample % BLOCK_SAMPLES
+        camera.held = chunk.between(boundary, chunk.end_sample)
+        return before_gap + self._judge(camera, chunk.between(0, boundary))
+
+    def _flush(self, camera: _Camera) -> list[Block]:
+        held, camera.held = camera.held, None
+        return self._judge(camera, held) if held else []
+
+    def _judge(self, camera: _Camera, chunk: AudioChunk) -> list[Block]:
+        if not len(chunk.samples):
+            return []
+        first_index = chunk.start_sample // BLOCK_SAMPLES
+        audio = _whole_blocks(chunk)
+        frames = mel_power(audio, FRAME_SAMPLES // 2)
+        power = frames.reshape(len(audio), _MOMENTS_PER_BLOCK, -1, BAND_COUNT).mean(axis=2)
+        noise_power = camera.noise.update(first_index, power)
+        levels_db = 10 * np.log10(power.sum(axis=2).max(axis=1) / noise_power.sum(axis=1) + 1e-6)
+        passed = to_pcm(denoise(audio, noise_power) if self._denoise else audio)
+
+        blocks = []
+        for row, active in enumerate(is_active(power, noise_power).tolist()):
+            index = first_index + row
+            start = max(index * BLOCK_SAMPLES, chunk.start_sample)
+            end = min((index + 1) * BLOCK_SAMPLES, chunk.end_sample)
+            lone_scrap = end - start < _SHORTEST_LONE_SAMPLES and start != camera.judged_until_sample
+            # How a sound dies away tells a shot from a door, so the block after it passes too.
+            is_open = (active or camera.last_active_index == index - 1) and not lone_scrap
+            samples = passed[row] if is_open else None
+            blocks.append(Block(chunk.camera, start, end, float(levels_db[row]), noise_power[row], samples))
+            camera.judged_until_sample = end
+            if active:
+                camera.last_active_index = index
+        return blocks
+
+
+def _whole_blocks(chunk: AudioChunk) -> Floats:
+    """(block, sample) without DC. Silence fills the parts of the first and last block that were not heard."""
+    lead, tail = chunk.start_sample % BLOCK_SAMPLES, -chunk.end_sample % BLOCK_SAMPLES
+    samples = to_floats(chunk.samples)
+    if lead or tail:
+        # Padding with the block's own mean keeps a DC offset from turning into a click.
+        means = (samples[: BLOCK_SAMPLES - lead].mean(), samples[tail - BLOCK_SAMPLES :].mean())
+        samples = np.pad(samples, (lead, tail), constant_values=means)
+    blocks = samples.reshape(-1, BLOCK_SAMPLES)
+    blocks -= blocks.mean(axis=1, keepdims=True)
+    return blocks
