@@ -1,0 +1,73 @@
+"""The stream of training batches. Each depends only on the seed and its step."""
+
+import functools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub_core.audio import Floats
+from hubbub_core.spectrum import BAND_COUNT
+from hubbub_training.examples import Example, scene_example
+from hubbub_training.library import Library
+from hubbub_training.scenes import TRAINING, SceneMixer
+
+_SCENES_PER_STEP = 8
+# Mixing a scene costs more than learning from it, so each is used about four times.
+_NEW_SCENES_PER_STEP = 2
+_SCENES_KEPT = 1_500
+_STEPS_AHEAD = 8
+# The number of blocks changes with the gate. Rounding it keeps the number of compiled kernels small.
+_BLOCKS_MULTIPLE = 16
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Batch:
+    seed: int
+    passed: NDArray[np.bool_]  # (scene, block). The rest have a row for each block that passed.
+    features: Floats
+    targets: Floats
+    weights: Floats
+
+
+def batches(library: Library, steps: range, seed: int, *, denoise: bool) -> Iterator[Batch]:
+    """A second thread mixes while the first one learns."""
+
+    @functools.lru_cache(2 * _SCENES_KEPT)
+    def example(number: int) -> Example:
+        return scene_example(SceneMixer(library, TRAINING, [seed, number]).mix(), denoise=denoise)
+
+    def batch(step: int) -> Batch:
+        rng = np.random.default_rng([seed, step, 1])
+        mixed = _SCENES_PER_STEP + step * _NEW_SCENES_PER_STEP
+        numbers = mixed - 1 - rng.choice(min(mixed, _SCENES_KEPT), _SCENES_PER_STEP, replace=False)
+        return _join([example(number) for number in numbers.tolist()], rng)
+
+    with ThreadPoolExecutor(1) as mixer:
+        coming = {step: mixer.submit(batch, step) for step in steps[:_STEPS_AHEAD]}
+        for step in steps:
+            if step + _STEPS_AHEAD in steps:
+                coming[step + _STEPS_AHEAD] = mixer.submit(batch, step + _STEPS_AHEAD)
+            yield coming.pop(step).result()
+
+
+def _join(examples: list[Example], rng: np.random.Generator) -> Batch:
+    passed = np.stack([example.passed for example in examples])
+    count = int(passed.sum()) // _BLOCKS_MULTIPLE * _BLOCKS_MULTIPLE
+    passed.flat[np.flatnonzero(passed)[count:]] = False
+    features = np.concatenate([_disturb(example.features.astype(np.float32), rng) for example in examples])
+    targets = np.concatenate([example.targets for example in examples])
+    weights = np.concatenate([example.weights for example in examples])
+    return Batch(int(rng.integers(2**31)), passed, features[:count], targets[:count], weights[:count])
+
+
+def _disturb(features: Floats, rng: np.random.Generator) -> Floats:
+    """Makes a scene look new each time it is used: another microphone, and a few bands lost in the noise."""
+    features += np.interp(np.linspace(0, 7, BAND_COUNT), range(8), rng.normal(0, 0.35, 8)).astype(np.float32)
+    for first in range(0, len(features), 8):
+        low = int(rng.integers(BAND_COUNT))
+        run = features[first : first + 8, :, low : low + int(rng.integers(8))]
+        run[:, :-1] = run[:, -1:]
+    return features

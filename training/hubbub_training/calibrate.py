@@ -1,0 +1,71 @@
+"""Chooses each rule's thresholds on scenes of the validation groups."""
+
+import bisect
+
+import numpy as np
+from scipy.special import expit, logit
+
+from hubbub_core.audio import to_seconds
+from hubbub_core.events import AudioChunk, AudioStopped
+from hubbub_core.profile import Profile, Rule, Trigger
+from hubbub_core.vocabulary import Kind, Sensitivity
+from hubbub_ser.backend import Backend
+from hubbub_ser.stage import SerStage
+from hubbub_training.labels import CLASS_OF_KIND, KIND_OF_CLASS
+from hubbub_training.metrics import Incident, Trial, for_rules, measure
+from hubbub_training.scenes import Scene
+from hubbub_vad.stage import VadStage
+
+FALSE_ALARMS_PER_HOUR = {Sensitivity.LOW: 0.3, Sensitivity.NORMAL: 1.0, Sensitivity.HIGH: 4.0}
+# Few validation sounds resemble some kinds, and their silence must not be taken as leave to alarm on a hunch.
+_LOWEST_THRESHOLD = {Sensitivity.LOW: 0.85, Sensitivity.NORMAL: 0.7, Sensitivity.HIGH: 0.5}
+_HIGHEST_THRESHOLD = 0.9999
+_RELEASE_BELOW = 0.3
+# For each kind: the blocks of evidence, the hold in seconds, and its share of the false alarms.
+_SHAPES = {
+    Kind.AGGRESSION: (3, 4.0, 0.4),
+    Kind.DISTRESS: (3, 4.0, 0.15),
+    Kind.SCREAM: (2, 3.0, 0.15),
+    Kind.BANG: (2, 3.0, 0.2),
+    Kind.GLASS: (2, 3.0, 0.1),
+}
+
+
+def score_scene(scene: Scene, profile: Profile, backend: Backend) -> Trial:
+    audio = AudioChunk("scene", 0, scene.samples)
+    blocks = VadStage(denoise=profile.denoise).process([audio, AudioStopped("scene", audio.end_sample)])
+    incidents = [
+        Incident(
+            KIND_OF_CLASS[sound.class_name], to_seconds(sound.start_sample), to_seconds(sound.end_sample)
+        )
+        for sound in scene.sounds
+        if sound.class_name in KIND_OF_CLASS
+    ]
+    return Trial(
+        to_seconds(audio.end_sample), incidents, for_rules(SerStage(profile, backend).process(blocks))
+    )
+
+
+def calibrate(trials: list[Trial], kind: Kind) -> Rule:
+    blocks, hold_s, share = _SHAPES[kind]
+    rule = Rule(
+        score=CLASS_OF_KIND[kind],
+        blocks=blocks,
+        raise_at=_LOWEST_THRESHOLD,
+        release_below=_RELEASE_BELOW,
+        hold_s=hold_s,
+    )
+    raise_at = {
+        level: _lowest_threshold(trials, kind, rule, _LOWEST_THRESHOLD[level], share * allowed)
+        for level, allowed in FALSE_ALARMS_PER_HOUR.items()
+    }
+    return rule.model_copy(update={"raise_at": raise_at})
+
+
+def _lowest_threshold(trials: list[Trial], kind: Kind, rule: Rule, lowest: float, per_hour: float) -> float:
+    candidates = np.round(expit(np.linspace(logit(lowest), logit(_HIGHEST_THRESHOLD), 256)), 4).tolist()
+
+    def is_quiet(threshold: float) -> bool:
+        return measure(trials, {kind: Trigger(rule, threshold)}).false_alarms_per_hour <= per_hour
+
+    return float(candidates[bisect.bisect_left(candidates, True, hi=len(candidates) - 1, key=is_quiet)])

@@ -1,0 +1,62 @@
+"""Writes a trained network as a Triton model repository."""
+
+import hashlib
+import warnings
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, model_path
+from hubbub_ser.features import FEATURE_SHAPE
+from hubbub_ser.stage import MAX_BATCH_BLOCKS
+from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Network
+
+ENCODER, HEAD = "hubbub_encoder", "hubbub_head"
+_OPSET = 17  # with IR 8: what every recent Triton loads
+
+# No instance_group: Triton then takes a GPU where there is one, and the CPU otherwise.
+_CONFIG = """\
+name: "{name}"
+backend: "onnxruntime"
+max_batch_size: {batch}
+input [{{ name: "{input}", data_type: TYPE_FP32, dims: {input_shape} }}]
+output [{{ name: "{output}", data_type: TYPE_FP32, dims: {output_shape} }}]
+dynamic_batching {{ }}
+"""
+
+
+def export(network: Network, repository: Path) -> str:
+    """Returns the model's version: a hash of its weights."""
+    digest = hashlib.sha256()
+    digest.update(_write(repository, ENCODER, network.encoder, FEATURE_SHAPE))
+    digest.update(
+        _write(repository, HEAD, nn.Sequential(network.head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
+    )
+    return digest.hexdigest()[:12]
+
+
+def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> bytes:
+    path, example = model_path(repository, name), torch.zeros(2, *input_shape)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with warnings.catch_warnings(action="ignore"):  # the newer exporter cannot write this opset
+        torch.onnx.export(
+            module.eval(),
+            (example,),
+            path,
+            dynamo=False,
+            opset_version=_OPSET,
+            input_names=[INPUT_NAME],
+            output_names=[OUTPUT_NAME],
+            dynamic_axes={INPUT_NAME: {0: "batch"}, OUTPUT_NAME: {0: "batch"}},
+        )
+    config = _CONFIG.format(
+        name=name,
+        batch=MAX_BATCH_BLOCKS,
+        input=INPUT_NAME,
+        input_shape=list(input_shape),
+        output=OUTPUT_NAME,
+        output_shape=list(module(example).shape[1:]),
+    )
+    (repository / name / "config.pbtxt").write_text(config)
+    return path.read_bytes()

@@ -1,0 +1,111 @@
+"""The default recipe: from a manifest to a calibrated model repository."""
+
+import dataclasses
+import hashlib
+import json
+import math
+from collections import defaultdict
+from pathlib import Path
+
+import structlog
+import torch
+from tqdm import tqdm
+
+from hubbub_core.audio import to_samples, to_seconds
+from hubbub_core.errors import SettingsError
+from hubbub_core.profile import Profile, profile_path
+from hubbub_core.vocabulary import Sensitivity
+from hubbub_ingest.files import read_whole
+from hubbub_ser.backend import OnnxBackend
+from hubbub_training import manifest
+from hubbub_training.calibrate import calibrate, score_scene
+from hubbub_training.export import ENCODER, HEAD, export
+from hubbub_training.fit import Plan, fit
+from hubbub_training.labels import CLASS_OF_KIND, CLASSES
+from hubbub_training.library import Clip, Library
+from hubbub_training.metrics import Result, measure
+from hubbub_training.network import WINDOW_BLOCKS
+from hubbub_training.scenes import VALIDATION, SceneMixer
+from hubbub_training.split import validation_groups
+
+_VALIDATION_SEED = 999
+
+log = structlog.get_logger()
+
+
+def train(manifest_path: Path, out: Path, plan: Plan, validation_hours: float) -> dict[Sensitivity, Result]:
+    """Never opens a recording of the test split. Run it again to resume."""
+    recordings = [it for it in manifest.read_manifest(manifest_path) if it.split != manifest.TEST]
+    held_out = {it.group for it in recordings if it.split == manifest.VALIDATION} or validation_groups(
+        recordings
+    )
+    labels = {it.label for it in recordings if it.group not in held_out}
+    kinds = [kind for kind, name in CLASS_OF_KIND.items() if name in labels]
+    if not kinds:
+        raise SettingsError(
+            f"{manifest_path}: nothing to train on is labelled {', '.join(CLASS_OF_KIND.values())}"
+        )
+    if not held_out:
+        raise SettingsError(f"{manifest_path}: too few groups to hold any out for validation")
+    if unlearnt := [str(kind) for kind in CLASS_OF_KIND if kind not in kinds]:
+        log.warning("no recordings to learn from, so these kinds will never alarm", kinds=unlearnt)
+
+    out.mkdir(parents=True, exist_ok=True)
+    clips = _load(recordings)
+    torch.set_num_threads(1)  # the same weights on any number of cores
+    learnt_from = [clip for clip in clips if clip.group not in held_out]
+    network = fit(Library(learnt_from), plan, out / f"checkpoint-{_fingerprint(learnt_from, plan)}.pt")
+
+    profile_path(out).unlink(missing_ok=True)  # old thresholds must never sit beside new weights
+    profile = Profile(
+        model_version=export(network, out),
+        denoise=plan.denoise,
+        encoder=ENCODER,
+        head=HEAD,
+        window_blocks=WINDOW_BLOCKS,
+        classes=CLASSES,
+        rules={},
+    )
+    library, backend = (
+        Library(clip for clip in clips if clip.group in held_out),
+        OnnxBackend(out, [ENCODER, HEAD]),
+    )
+    numbers = range(math.ceil(validation_hours * 3600 / VALIDATION.seconds))
+    trials = [
+        score_scene(SceneMixer(library, VALIDATION, [_VALIDATION_SEED, number]).mix(), profile, backend)
+        for number in tqdm(numbers, "validating", disable=None, leave=False)
+    ]
+    profile = profile.model_copy(update={"rules": {kind: calibrate(trials, kind) for kind in kinds}})
+    profile_path(out).write_text(profile.model_dump_json(indent=2) + "\n")
+
+    results = {level: measure(trials, profile.triggers(level)) for level in Sensitivity}
+    record = {
+        "plan": dataclasses.asdict(plan),
+        "validation_groups": sorted(held_out),
+        "validation": {level: dataclasses.asdict(result) for level, result in results.items()},
+    }
+    (out / "training.json").write_text(json.dumps(record, indent=2) + "\n")
+    return results
+
+
+def _load(recordings: list[manifest.Recording]) -> list[Clip]:
+    by_file = defaultdict(list)
+    for recording in recordings:
+        by_file[recording.path].append(recording)
+    clips = []
+    for path, parts in tqdm(by_file.items(), "reading", disable=None, leave=False):
+        samples = read_whole(path)
+        for it in parts:
+            part = samples[to_samples(it.start_s) : to_samples(min(it.end_s, to_seconds(len(samples))))]
+            if not len(part) or part.min() == part.max():
+                raise SettingsError(
+                    f"{path}: there is only silence from {it.start_s:g} s on; nothing to learn"
+                )
+            clips.append(Clip.prepare(it.label, it.group, it.strong, part))
+    return clips
+
+
+def _fingerprint(clips: list[Clip], plan: Plan) -> str:
+    """A checkpoint is resumed only by the very run that wrote it."""
+    facts = [(clip.label, clip.group, clip.strong, len(clip.samples)) for clip in clips]
+    return hashlib.sha256(repr((plan, facts)).encode()).hexdigest()[:12]

@@ -1,0 +1,50 @@
+"""Which incidents each labelled recording holds."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from hubbub_core.errors import SettingsError
+from hubbub_training.labels import KIND_OF_CLASS, ROOM
+from hubbub_training.manifest import TEST, read_manifest
+from hubbub_training.metrics import Incident
+
+
+class _Labels(BaseModel):
+    incidents: list[Incident]
+
+
+def read_truth(path: Path, split: str | None = None) -> dict[Path, list[Incident]]:
+    """From a CSV manifest, or from JSON: {"a.wav": {"incidents": [{"kind", "start_s", "end_s"}]}}.
+
+    Of a manifest that has a test split, only that is read, unless `split` names another.
+    """
+    if path.suffix.lower() == ".json":
+        return _read_json(path)
+    recordings = read_manifest(path)
+    split = split or next((it.split for it in recordings if it.split == TEST), None)
+    truth: defaultdict[Path, list[Incident]] = defaultdict(list)
+    for it in recordings:
+        kind = KIND_OF_CLASS.get(it.label)
+        # A faintly acted emotion is neither an incident nor fair to call a false alarm.
+        if split in (None, it.split) and it.label != ROOM and (it.strong or not kind):
+            truth[it.path] += [Incident(kind, it.start_s, it.end_s)] if kind else []
+    if not truth:
+        raise SettingsError(
+            f"{path}: it has nothing to evaluate" + (f" in the {split} split" if split else "")
+        )
+    return dict(truth)
+
+
+def _read_json(path: Path) -> dict[Path, list[Incident]]:
+    try:
+        files = TypeAdapter(dict[str, _Labels]).validate_json(path.read_text("utf-8-sig"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise SettingsError(f"{path}: {getattr(error, 'strerror', 'not a text file in UTF-8')}") from None
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SettingsError(": ".join([str(path), *map(str, first["loc"]), first["msg"]])) from None
+    if not files:
+        raise SettingsError(f"{path}: it lists no recordings")
+    return {path.parent / name: labels.incidents for name, labels in files.items()}
