@@ -1,0 +1,26 @@
+"""Hears quarrels, screams, bangs and breaking glass.
+
+>>> import hubbub
+>>> for alarm in hubbub.analyze("carriage.wav"):
+...     print(alarm.kind, alarm.raised_s)
+"""
+
+from typing import TYPE_CHECKING
+
+from hubbub_core.errors import HubbubError
+from hubbub_core.vocabulary import Kind, Sensitivity
+
+if TYPE_CHECKING:
+    from hubbub.api import AudioWarning, Detector, analyze
+    from hubbub.recording import Alarm
+
+__all__ = ["Alarm", "AudioWarning", "Detector", "HubbubError", "Kind", "Sensitivity", "analyze"]
+
+
+def __getattr__(name: str) -> object:
+    """Loads numpy and the models' runtime on first use, so that `hubbub --help` stays quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'hubbub' has no attribute {name!r}")
+    from hubbub import api
+
+    return getattr(api, name)

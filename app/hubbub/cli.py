@@ -1,0 +1,129 @@
+"""The command line. Each command's code is imported only when it runs."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from hubbub_core.address import local_path
+from hubbub_core.errors import HubbubError
+from hubbub_core.vocabulary import Kind, Sensitivity
+
+DEFAULT_TRAINING_STEPS = 22_000
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if "://" in message or "@" in message:  # it quotes an argument that may hold a password
+            message = "an address is not expected here, or it has a space and needs quotes"
+        super().error(message)
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"hubbub {version('hubbub')}")
+        parser.exit()
+
+
+def _kinds(text: str) -> list[Kind]:
+    try:
+        return [Kind(word.strip().lower()) for word in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r}: choose from {', '.join(Kind)}") from None
+
+
+def _positive(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError("it must be more than 0")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("it must be a whole number, 0 or more")
+    return int(text)
+
+
+def _parser() -> argparse.ArgumentParser:
+    model = _Parser(add_help=False)
+    model.add_argument("--profile", help="default, or a folder that `hubbub train` wrote")
+    sensitivity = _Parser(add_help=False)
+    sensitivity.add_argument(
+        "--sensitivity", choices=list(map(str, Sensitivity)), help="higher catches more, and cries wolf more"
+    )
+    output = _Parser(add_help=False, parents=[model, sensitivity])
+    lines = output.add_mutually_exclusive_group()
+    lines.add_argument("--json", action="store_true", help="print one JSON object per alarm")
+    lines.add_argument("--scores", action="store_true", help="print one JSON object per scored window")
+    output.add_argument("--kinds", type=_kinds, default=list(Kind), help=f"only some of {','.join(Kind)}")
+    output.add_argument(
+        "--report", type=local_path, metavar="FILE.html", help="write a page with playable clips"
+    )
+    output.add_argument("--clips", type=local_path, metavar="FOLDER", help="save each alarm's clip as WAV")
+
+    parser = _Parser(
+        prog="hubbub", description="Hears quarrels, screams, bangs and breaking glass on trains."
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands.add_parser("demo", parents=[output], help="analyse a bundled recording")
+
+    analyze = commands.add_parser("analyze", parents=[output], help="find the alarms in recordings")
+    analyze.add_argument("files", nargs="+", metavar="FILE")
+
+    run = commands.add_parser("run", parents=[model, sensitivity], help="listen to live cameras")
+    run.add_argument("config", type=local_path, metavar="CONFIG", help="a YAML file that lists the cameras")
+
+    probe = commands.add_parser("probe", help="try a camera, and say what it sends or what is wrong")
+    probe.add_argument("url", metavar="URL", help="rtsp://user:password@host/path, or mic:")
+    probe.add_argument("--seconds", type=_positive, default=3, help="how long to listen (%(default)s)")
+
+    train = commands.add_parser("train", help="train and calibrate a model on labelled recordings")
+    train.add_argument("manifest", type=local_path, metavar="MANIFEST", help="a CSV file: path, label, group")
+    train.add_argument(
+        "--out", type=local_path, default=Path("trained"), metavar="FOLDER", help="(%(default)s)"
+    )
+    train.add_argument("--steps", type=_count, default=DEFAULT_TRAINING_STEPS, help="(%(default)s)")
+    train.add_argument("--seed", type=_count, default=0, help="(%(default)s)")
+    train.add_argument("--denoise", action="store_true", help="feed the model denoised audio")
+    train.add_argument(
+        "--validation-hours",
+        type=_positive,
+        default=24,
+        help="of scenes to choose thresholds on (%(default)s)",
+    )
+
+    evaluate = commands.add_parser("evaluate", parents=[model], help="measure a model on labelled recordings")
+    evaluate.add_argument("labels", type=local_path, metavar="LABELS", help="a CSV manifest, or a JSON file")
+    evaluate.add_argument("--split", help="the manifest's split to use (test, if it has one)")
+    evaluate.add_argument(
+        "--plot", type=local_path, metavar="FILE.png", help="save the trade-off as a picture"
+    )
+    evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # idle BLAS threads spin, and nothing here needs them
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        options = _parser().parse_args(arguments)
+        status: int = importlib.import_module(f"hubbub.commands.{options.command}").main(options)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except HubbubError as error:
+        print(f"hubbub: {error}", file=sys.stderr)
+    except OSError as error:
+        print(f"hubbub: {error.filename or 'cannot write'}: {error.strerror}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    return 1

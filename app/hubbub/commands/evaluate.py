@@ -1,0 +1,72 @@
+"""`hubbub evaluate`: recall, false alarms and delay on labelled recordings."""
+
+import dataclasses
+import json
+from argparse import Namespace
+from collections.abc import Mapping
+from pathlib import Path
+
+from tqdm import tqdm
+
+from hubbub.commands.common import check_output, file_events, settings_with_flags, table
+from hubbub.pipeline import Model
+from hubbub.recording import Analysis
+from hubbub_core.audio import to_seconds
+from hubbub_core.errors import SettingsError
+from hubbub_core.events import Scored
+from hubbub_core.vocabulary import Sensitivity
+from hubbub_training import tradeoff
+from hubbub_training.metrics import Incident, Result, Trial, for_rules, measure
+from hubbub_training.truth import read_truth
+
+
+def main(options: Namespace) -> int:
+    """An unreadable recording stops it: figures that silently leave some out would mislead."""
+    truth = read_truth(options.labels, options.split)
+    if options.plot:
+        check_output(options.plot, [".png", ".svg", ".pdf"])
+    model = Model.load(settings_with_flags(options).profile)
+    files = tqdm(truth.items(), unit="file", delay=1, disable=None, leave=False)
+    trials = [_trial(model, path, incidents) for path, incidents in files]
+    results = {level: measure(trials, model.profile.triggers(level)) for level in Sensitivity}
+    if options.json:
+        print(json.dumps({level: dataclasses.asdict(result) for level, result in results.items()}))
+        if not options.plot:
+            return 0
+    curve = tradeoff.sweep(trials, model.profile)
+    if not options.json:
+        print(results_table(results), tradeoff.as_text(curve), sep="\n\n")
+    if options.plot:
+        tradeoff.save_plot(curve, results, options.plot)
+    return 0
+
+
+def _trial(model: Model, path: Path, incidents: list[Incident]) -> Trial:
+    blocks, heard_samples, end_s = [], 0, 0.0
+    for event in file_events(Analysis(model, {}, str(path)), path):
+        if isinstance(event, Scored):
+            heard_samples += event.end_sample - event.start_sample
+            end_s = to_seconds(event.end_sample)
+            blocks += for_rules([event])
+    for incident in incidents:
+        if incident.start_s >= end_s:
+            raise SettingsError(
+                f"{path}: an incident starts at {incident.start_s:g} s, but it ends at {end_s:g} s"
+            )
+    return Trial(to_seconds(heard_samples), incidents, blocks)
+
+
+def results_table(results: Mapping[Sensitivity, Result]) -> str:
+    columns = list(results.values())
+    rows: dict[str, list[float | None]] = {
+        "recall": [it.recall for it in columns],
+        **{f"  {kind}": [it.recall_by_kind[kind] for it in columns] for kind in columns[0].recall_by_kind},
+        "false alarms an hour": [it.false_alarms_per_hour for it in columns],
+        "median delay, s": [it.median_delay_s for it in columns],
+        "right kind": [it.right_kind for it in columns],
+    }
+    figures = [
+        [name, *("-" if value is None else f"{value:.2f}" for value in row)] for name, row in rows.items()
+    ]
+    body = table([["sensitivity", *results], *figures, ["repeats", *(str(it.repeats) for it in columns)]])
+    return f"{columns[0].incidents} incidents in {columns[0].hours:.2f} hours\n\n{body}"

@@ -1,0 +1,61 @@
+"""The one-process driver: the stages after ingest, joined by direct calls."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from hubbub_alerting.clips import Clip, ClipRecorder
+from hubbub_alerting.stage import AlertingStage
+from hubbub_core.events import AlarmEvent, AudioChunk, AudioEvent, AudioStopped, Scored, TimedOut
+from hubbub_core.profile import Profile, Trigger, load_profile
+from hubbub_core.vocabulary import Kind
+from hubbub_ingest.stage import IngestEvent
+from hubbub_ser.backend import Backend, OnnxBackend
+from hubbub_ser.stage import SerStage
+from hubbub_vad.stage import VadStage
+
+Event = IngestEvent | TimedOut | Scored | AlarmEvent | Clip
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """Loaded once, and shared by any number of pipelines."""
+
+    profile: Profile
+    backend: Backend
+
+    @classmethod
+    def load(cls, name_or_folder: str | Path) -> Self:
+        profile, repository = load_profile(name_or_folder)
+        return cls(profile, OnnxBackend(repository, [profile.encoder, profile.head]))
+
+
+class Pipeline:
+    def __init__(
+        self,
+        model: Model,
+        triggers: Mapping[str, Mapping[Kind, Trigger]],
+        cameras_with_clips: Collection[str],
+    ) -> None:
+        self._vad = VadStage(denoise=model.profile.denoise)
+        self._ser = SerStage(model.profile, model.backend)
+        self._alerting = AlertingStage(triggers, model.profile.model_version)
+        self._recorders = {camera: ClipRecorder() for camera in cameras_with_clips}
+
+    def process(self, events: Sequence[IngestEvent | TimedOut]) -> list[Event]:
+        """The events themselves, then all that they lead to."""
+        audio = [event for event in events if isinstance(event, AudioEvent)]
+        scores = self._ser.process(self._vad.process(audio))
+        alarms = self._alerting.process(
+            [*scores, *(event for event in events if isinstance(event, TimedOut))]
+        )
+
+        evidence: dict[str, list[AudioChunk | AudioStopped | AlarmEvent]] = {}
+        for event in (*events, *alarms):
+            if event.camera in self._recorders and isinstance(event, AudioChunk | AudioStopped | AlarmEvent):
+                evidence.setdefault(event.camera, []).append(event)
+        clips = [
+            clip for camera, batch in evidence.items() for clip in self._recorders[camera].process(batch)
+        ]
+        return [*events, *(event for event in scores if isinstance(event, Scored)), *alarms, *clips]

@@ -1,0 +1,141 @@
+"""`hubbub run` and `hubbub probe` against a real RTSP server."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+
+import hubbub
+from hubbub_ingest.files import read_whole
+from tests.support.audio import RATE, seconds
+from tests.support.cameras import PASSWORD, MuteCamera, RtspServer, free_port
+from tests.support.cli import Running
+
+
+@pytest.fixture
+def server(tmp_path):
+    server = RtspServer(tmp_path)
+    server.start()
+    yield server
+    server.kill()
+
+
+@pytest.fixture
+def rumble(demo):
+    return seconds(demo, 66, 72)
+
+
+def configure(folder, **cameras):
+    path = folder / "hubbub.yaml"
+    path.write_text(json.dumps({"cameras": [{"id": name, **fields} for name, fields in cameras.items()]}))
+    return path
+
+
+def between_s(earlier, later):
+    return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
+
+
+def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers(
+    server, tmp_path, demo, rumble
+):
+    camera = server.publish("coach3", rumble)
+    with Running(
+        configure(tmp_path, front={"url": server.url("coach3"), "train": "9713", "coach": "03"})
+    ) as run:
+        run.wait_for(state="listening")
+        camera.play(seconds(demo, 7, 27))
+        raised = run.wait_for(event="alarm_raised")
+        assert (raised["kind"], raised["camera"], raised["train"], raised["coach"]) == (
+            "scream",
+            "front",
+            "9713",
+            "03",
+        )
+        assert abs(between_s(raised["raised"], datetime.now(UTC).isoformat())) < 60  # the clock is the wall's
+        ended = run.wait_for(event="alarm_ended", id=raised["id"])
+        stored = run.wait_for(event="clip_stored", id=raised["id"])
+        assert between_s(stored["clip_start"], raised["start"]) == 10
+        assert (
+            len(read_whole(tmp_path / stored["clip"])) / RATE == between_s(raised["start"], ended["end"]) + 20
+        )
+        assert [alarm.kind for alarm in hubbub.analyze(stored["clip"])] == ["scream"]
+
+        server.kill()
+        assert run.wait_for(event="camera_state")["deaf"]
+        server.start()
+        camera = server.publish("coach3", rumble, "aac", 16_000)  # it comes back with another codec
+        gap = run.wait_for(event="gap")
+        assert between_s(gap["start"], gap["end"]) > 0
+        assert not run.wait_for(state="listening")["deaf"]
+        camera.play(seconds(demo, 49, 58))
+        run.wait_for(event="alarm_raised", kind="bang")
+
+        assert run.stop() == 0  # in mid-alarm, which must still end and keep its clip
+        assert [event["event"] for event in run.events[-2:]] == ["alarm_ended", "clip_stored"]
+        assert PASSWORD not in run.output()
+        assert quote(PASSWORD, safe="") not in run.output()
+
+
+def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one(
+    server, tmp_path, demo, rumble
+):
+    camera = server.publish("sound", rumble)
+    server.publish("video", None)
+    server.publish("flat", np.zeros(RATE, np.int16))
+    server.publish("loud", (rumble.astype(int) * 400).clip(-32768, 32767).astype(np.int16))
+    with MuteCamera() as mute:
+        faults = {
+            "unreachable": f"rtsp://admin:{PASSWORD}@127.0.0.1:{free_port()}/x",
+            "wrong password": mute.url("not-the-secret"),
+            "no audio track": server.url("video"),
+            "stalled": mute.url(),
+            "flat": server.url("flat"),
+            "clipping": server.url("loud"),
+        }
+        sound = {"url": server.url("sound")}
+        cameras = {state: {"url": url} for state, url in faults.items()}
+        cameras |= {"all": sound, "bangs": sound | {"kinds": ["bang"]}, "private": sound | {"clips": False}}
+        with Running(configure(tmp_path, **cameras, off=sound | {"enabled": False})) as run:
+            run.wait_for(camera="all", state="listening")
+            camera.play(seconds(demo, 10, 26))
+            run.wait_for(event="clip_stored")
+            assert run.stop() == 0
+
+    states = {event["camera"]: event["state"] for event in run.events if "state" in event}
+    assert states == {state: state for state in faults} | dict.fromkeys(
+        ["all", "bangs", "private"], "listening"
+    )
+    assert {event["camera"] for event in run.events if event["event"] == "alarm_raised"} == {"all", "private"}
+    assert ["-all-scream-" in clip.name for clip in (tmp_path / "clips").iterdir()] == [True]
+    assert mute.refused_logins == 1
+    assert "not-the-secret" not in run.output()
+    assert PASSWORD not in run.output()
+
+
+def test_probe_says_what_a_camera_sends(server, rumble, hubbub_cli):
+    server.publish("a", rumble, "pcm_alaw")
+    outcome = hubbub_cli("probe", server.url("a"), "--seconds", 1)
+    assert outcome.status == 0
+    assert "pcm_alaw, 8000 Hz" in outcome.out
+    assert "listening" in outcome.out
+    assert PASSWORD not in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize(
+    ("path", "password", "says"),
+    [
+        ("flat", "wrong-secret", "wrong password"),
+        ("nowhere", PASSWORD, "no stream at this path"),
+        ("video", PASSWORD, "no audio track"),
+        ("flat", PASSWORD, "flat"),
+    ],
+)
+def test_probe_says_what_is_wrong(server, hubbub_cli, path, password, says):
+    server.publish("flat", np.zeros(RATE, np.int16))
+    server.publish("video", None)
+    outcome = hubbub_cli("probe", server.url(path, password), "--seconds", 1)
+    assert outcome.status == 1
+    assert says in outcome.out.splitlines()[-1]
+    assert password not in outcome.out + outcome.err

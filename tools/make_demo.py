@@ -1,0 +1,102 @@
+"""Makes the demo recording from nothing: speech from espeak-ng, and every other sound from arithmetic.
+
+    python tools/make_demo.py app/hubbub/demo.ogg
+
+The model never trains on the scream, the glass or the shot made here.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import av
+import numpy as np
+
+from hubbub_core.audio import SAMPLE_RATE_HZ, Floats, to_floats, to_samples
+from hubbub_ingest.files import read_whole
+from hubbub_training.acoustics import colour, random_tone, synthetic_room
+from hubbub_training.library import at_unit_level
+from hubbub_training.synthetic import coloured_noise, rail_noise, wander
+
+LENGTH_S = 72
+FLOOR_DBFS = -46
+rng = np.random.default_rng(7)
+
+
+def time_s(seconds: float) -> Floats:
+    return np.arange(to_samples(seconds), dtype=np.float32) / SAMPLE_RATE_HZ
+
+
+def speech(voice: str, words: str) -> Floats:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "speech.wav"
+        subprocess.run(["espeak-ng", "-v", voice, "-s", "150", "-w", path, words], check=True)
+        return to_floats(read_whole(path))
+
+
+def chime() -> Floats:
+    note = time_s(0.7)
+    return np.concatenate([np.sin(2 * np.pi * hz * note) * np.exp(-4 * note) for hz in (660, 523, 392)])
+
+
+def scream() -> Floats:
+    """A high, rough, breathy open vowel whose pitch leaps up and then sags."""
+    t = time_s(2.2)
+    pitch_hz = 1_050 * (1 - 0.35 * np.exp(-t / 0.08)) * (1 - 0.25 * (t / t[-1]) ** 3)
+    pitch_hz *= 1 + 0.025 * wander(rng, len(t), 0.12) + 0.02 * wander(rng, len(t), 0.006)
+    phase = 2 * np.pi * np.cumsum(pitch_hz, dtype=np.float64) / SAMPLE_RATE_HZ
+    voice = sum(gain * np.sin(n * phase) for n, gain in enumerate([0.8, 1, 0.6, 0.25, 0.08, 0.03], 1))
+    rough = voice * (1 + 0.35 * wander(rng, len(t), 0.008)) + 0.12 * coloured_noise(rng, len(t), -1)
+    return np.asarray(rough * np.minimum(t / 0.1, 1) * np.minimum(t[::-1] / 0.4, 1), np.float32)
+
+
+def glass() -> Floats:
+    """A crack, and then shards that ring ever more sparsely."""
+    t = time_s(1.8)
+    sound = np.diff(rng.standard_normal(len(t) + 1)) * np.exp(-t / 0.09)
+    ring = time_s(0.25)
+    for delay_s in np.minimum(rng.exponential(0.3, 90), 1.5):
+        modes = np.sin(2 * np.pi * rng.uniform(1_800, 7_500, (4, 1)) * ring).sum(axis=0)
+        shard = (modes + rng.standard_normal(len(ring)) * np.exp(-ring / 0.003)) * np.exp(
+            -ring / rng.uniform(0.01, 0.06)
+        )
+        sound[to_samples(delay_s) :][: len(ring)] += shard * rng.uniform(0.05, 0.6) * np.exp(-delay_s)
+    return np.asarray(sound, np.float32)
+
+
+def shot() -> Floats:
+    """A blast, and its boom."""
+    t = time_s(2)
+    blast = coloured_noise(rng, len(t), -2) * np.exp(-t / 0.06)
+    return np.asarray(np.tanh(2 * blast + coloured_noise(rng, len(t), -6) * np.exp(-t / 0.35)), np.float32)
+
+
+def main(out: Path) -> None:
+    script = [  # the second it starts, dB above the background, the sound
+        (2, 9, speech("en-gb+m3", "Is this seat free? I am going as far as Perpignan.")),
+        (7, 9, speech("fr+f2", "Oui, bien sûr. Nous arrivons dans vingt minutes.")),
+        (12, 12, chime()),
+        (18, 24, scream()),
+        (27, 9, speech("es+m2", "Próxima estación, Figueres. No olviden su equipaje.")),
+        (36, 20, glass()),
+        (44, 8, speech("en-gb+f3", "The buffet car is at the rear of the train.")),
+        (54, 28, shot()),
+        (63, 12, chime()),
+    ]
+    room = synthetic_room(rng)
+    audio = at_unit_level(rail_noise(rng, to_samples(LENGTH_S)))
+    for start_s, level_db, sound in script:
+        heard = at_unit_level(colour(sound, speed=1, tone_db=random_tone(rng, 0), room=room))
+        audio[to_samples(start_s) :][: len(heard)] += heard * 10 ** (level_db / 20)
+    audio *= 10 ** (FLOOR_DBFS / 20)
+
+    with av.open(str(out), "w") as container:
+        track = container.add_stream("libopus", SAMPLE_RATE_HZ, layout="mono", bit_rate=32_000)
+        frame = av.AudioFrame.from_ndarray(audio[None], format="flt", layout="mono")
+        frame.sample_rate = SAMPLE_RATE_HZ
+        container.mux([*track.encode(frame), *track.encode(None)])
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
