@@ -1,0 +1,38 @@
+# Each target sets up what it needs, in .venv and .tools.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+.PHONY: demo test lint bench constraints
+
+demo: .venv/product
+	$(BIN)/hubbub demo $(ARGS)
+
+test: .venv/everything
+	-sh tools/install_servers.sh
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/everything
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/product
+	$(BIN)/python benchmarks/speed.py $(ARGS)
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/product: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/everything: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[train,dev]'
+	@touch $@ .venv/product
