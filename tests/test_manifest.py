@@ -54,6 +54,7 @@ def test_a_manifest_as_a_spreadsheet_saves_it_reads_the_same(read, text):
         (CLEAN.replace("1.5", "soon"), "line 2: start_s is 'soon'"),
         (CLEAN.replace("1.5", '"1,500"'), "may mean 1.500 or 1500"),
         (CLEAN.replace("1.5", "1,5"), "line 2: it has more cells"),
+        (CLEAN.replace("1.5", ""), "line 2: give both"),
         (CLEAN.replace("1.5", "9"), "before end_s"),
         ("path,label,spilt\nb.wav,anger,test", "did you mean split"),
         (

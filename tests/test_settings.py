@@ -80,7 +80,7 @@ def test_a_password_can_come_from_the_environment(load, monkeypatch):
         (CAMERA + "    password: !hunter2", "line 4"),
         (CAMERA + '    password: "hunter2\\q"', "line 4"),
         (CAMERA + "    password: [hunter2]", "cameras[0].password"),
-        (CAMERA + "\tpassword: hunter2", "line 4"),
+        (CAMERA + "\tpassword: hunter2", "line 4: YAML allows no tabs"),
         (CAMERA + "    url: rtsp://admin:hunter2@127.0.0.1/other", "duplicate key url"),
         (CAMERA + "  - {id: front, url: 'mic:'}", "2 cameras have the id 'front'"),
         (CAMERA.replace("rtsp", "http"), "cameras[0].url: the address must start with rtsp://"),

@@ -32,7 +32,8 @@ def _words(value: object) -> object:
 
 
 SensitivityWord = Annotated[Sensitivity, BeforeValidator(_word)]
-KindWords = Annotated[frozenset[Annotated[Kind, BeforeValidator(_word)]], BeforeValidator(_words)]
+KindWord = Annotated[Kind, BeforeValidator(_word)]
+KindWords = Annotated[frozenset[KindWord], BeforeValidator(_words)]
 
 
 class _Section(BaseModel):

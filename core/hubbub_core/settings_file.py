@@ -69,21 +69,25 @@ def _read_yaml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
-        # The parser quotes what it tripped over, and that is often an unquoted password.
-        problem = re.sub(r"""\s(with value|['"]).*""", "", error.problem.replace('key "', "key "), flags=re.S)
-        hint = (
-            "" if "duplicate" in problem else ". Indent with spaces, and put passwords and URLs in 'quotes'"
-        )
-        problem = problem.rstrip('"')
-        raise SettingsError(
-            f"{path}, line {error.problem_mark.line + 1}: not YAML: {problem}{hint}"
-        ) from None
+        raise SettingsError(f"{path}, line {error.problem_mark.line + 1}: {_syntax(error.problem)}") from None
     except YAMLError:
         raise SettingsError(f"{path}: not a text file in UTF-8 or UTF-16") from None
     if not isinstance(values or {}, dict):
         raise SettingsError(f"{path}: expected keys such as `cameras:` at the top")
     # A section whose lines are all commented out is an absent section.
     return {str(key): value for key, value in (values or {}).items() if value is not None}
+
+
+def _syntax(problem: str) -> str:
+    """In our own words: the parser quotes what it tripped over, and that is often a password."""
+    if duplicate := re.match(r'found duplicate key "(\w+)"', problem):
+        return f"duplicate key {duplicate[1]}"
+    if "'\\t'" in problem:
+        return "YAML allows no tabs here; indent with spaces"
+    return (
+        "not valid YAML here or just above. Check the indentation, that a plain space follows each colon, "
+        "and that passwords and URLs are in 'single quotes'"
+    )
 
 
 def _refuse_misspelt_variables() -> None:

@@ -91,6 +91,8 @@ def _recording(row: dict[str, str], folder: Path) -> Recording:
     if not path.is_file():
         raise ValueError(f"no such file: {path}" if row["path"] else "the path is empty")
     start_s, end_s = _seconds(row, "start_s", 0), _seconds(row, "end_s", math.inf)
+    if bool(row["start_s"]) != bool(row["end_s"]):
+        raise ValueError("give both start_s and end_s, or neither for the whole recording")
     if not 0 <= start_s < end_s:
         raise ValueError("start_s must be at least 0 and come before end_s")
     return Recording(

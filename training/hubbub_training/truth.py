@@ -2,17 +2,31 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import Self
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_validator
 
 from hubbub_core.errors import SettingsError
+from hubbub_core.settings import KindWord
 from hubbub_training.labels import KIND_OF_CLASS, ROOM
 from hubbub_training.manifest import TEST, read_manifest
 from hubbub_training.metrics import Incident
 
 
+class _Incident(BaseModel):
+    kind: KindWord
+    start_s: float = Field(ge=0)
+    end_s: float
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if not self.start_s <= self.end_s:
+            raise ValueError("end_s must not come before start_s")
+        return self
+
+
 class _Labels(BaseModel):
-    incidents: list[Incident]
+    incidents: list[_Incident]
 
 
 def read_truth(path: Path, split: str | None = None) -> dict[Path, list[Incident]]:
@@ -47,4 +61,7 @@ def _read_json(path: Path) -> dict[Path, list[Incident]]:
         raise SettingsError(": ".join([str(path), *map(str, first["loc"]), first["msg"]])) from None
     if not files:
         raise SettingsError(f"{path}: it lists no recordings")
-    return {path.parent / name: labels.incidents for name, labels in files.items()}
+    return {
+        path.parent / name: [Incident(**dict(it)) for it in labels.incidents]
+        for name, labels in files.items()
+    }

@@ -1,0 +1,89 @@
+"""CPU and memory through each interface that users call.
+
+    python benchmarks/speed.py SCENES
+
+SCENES is a folder of WAV recordings. The first must be ten minutes long.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import av
+
+from hubbub.commands.common import table
+from hubbub_core.audio import SAMPLE_RATE_HZ, Pcm, to_samples, to_seconds
+from hubbub_ingest.files import read_whole
+
+_STREAM = """
+import sys, numpy, hubbub
+detector, samples, step = hubbub.Detector(), numpy.fromfile(sys.argv[1], numpy.int16), int(sys.argv[2])
+for _ in range(6):
+    for start in range(0, len(samples), step):
+        detector.feed(samples[start : start + step])
+"""
+# A child inherits its parent's peak memory, so a small parent in between takes the measure.
+_METER = """
+import os, subprocess, sys
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print([usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024])
+sys.exit(bool(status))
+"""
+
+
+def write(
+    path: Path, samples: Pcm, *, repeats: int = 1, codec: str = "pcm_s16le", rate_hz: int = 16_000
+) -> Path:
+    with av.open(str(path), "w") as container:
+        track = container.add_stream(codec, rate_hz, layout="mono")
+        assert isinstance(track, av.AudioStream)
+        for repeat in range(repeats):
+            frame = av.AudioFrame.from_ndarray(samples[None], format="s16", layout="mono")
+            frame.sample_rate, frame.pts = SAMPLE_RATE_HZ, repeat * len(samples)
+            container.mux(track.encode(frame))
+        container.mux(track.encode(None))
+    return path
+
+
+def measure(name: str, audio_s: float, *arguments: str | Path) -> list[str]:
+    started_s = time.monotonic()
+    meter = subprocess.check_output(
+        [sys.executable, "-c", _METER, sys.executable, *map(str, arguments)]
+    )
+    wall_s, (cpu_s, memory_mb) = time.monotonic() - started_s, json.loads(meter)
+    per_second = f"{1_000 * cpu_s / audio_s:.2f}" if audio_s >= 600 else ""
+    return [name, f"{wall_s:.2f}", f"{cpu_s:.2f}", per_second, f"{memory_mb:.0f}"]
+
+
+def main(scenes: list[Path], folder: Path) -> None:
+    samples = read_whole(scenes[0])
+    one_s, all_s = to_seconds(len(samples)), sum(to_seconds(len(read_whole(scene))) for scene in scenes)
+    samples.tofile(folder / "raw")
+    short = [write(folder / f"{n}.wav", samples[n * 8_000 :][: to_samples(5)]) for n in range(1_000)]
+    long = write(folder / "long.wav", samples, repeats=60)
+    packed = write(folder / "hour.m4a", samples, repeats=6, codec="aac", rate_hz=48_000)
+    hubbub, analyze = ["-m", "hubbub"], ["-m", "hubbub", "analyze", "--json"]
+    rows = [
+        ["", "wall s", "CPU s", "CPU ms per s of audio", "peak MB"],
+        measure("--help", 0, *hubbub, "--help"),
+        measure("demo", 0, *hubbub, "demo"),
+        measure(f"analyze, {len(scenes)} scenes", all_s, *analyze, *scenes),
+        measure("analyze, 10 minutes", one_s, *analyze, scenes[0]),
+        measure("analyze, 10 hours", 60 * one_s, *analyze, long),
+        measure("analyze, 1 hour of 48 kHz AAC", 6 * one_s, *analyze, packed),
+        measure("analyze, 1,000 files of 5 s", 5_000, *analyze, *short),
+        measure("analyze --report, 10 hours", 60 * one_s, *analyze, long, "--report", folder / "report.html"),
+        measure("Detector, 1 hour in 20 ms pieces", 6 * one_s, "-c", _STREAM, folder / "raw", "320"),
+        measure("Detector, 1 hour in 1 s pieces", 6 * one_s, "-c", _STREAM, folder / "raw", "16000"),
+    ]
+    print(table(rows))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    with tempfile.TemporaryDirectory() as scratch:
+        main(sorted(Path(sys.argv[1]).glob("*.wav")), Path(scratch))
