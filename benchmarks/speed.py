@@ -50,9 +50,7 @@ def write(
 
 def measure(name: str, audio_s: float, *arguments: str | Path) -> list[str]:
     started_s = time.monotonic()
-    meter = subprocess.check_output(
-        [sys.executable, "-c", _METER, sys.executable, *map(str, arguments)]
-    )
+    meter = subprocess.check_output([sys.executable, "-c", _METER, sys.executable, *map(str, arguments)])
     wall_s, (cpu_s, memory_mb) = time.monotonic() - started_s, json.loads(meter)
     per_second = f"{1_000 * cpu_s / audio_s:.2f}" if audio_s >= 600 else ""
     return [name, f"{wall_s:.2f}", f"{cpu_s:.2f}", per_second, f"{memory_mb:.0f}"]

@@ -8,7 +8,7 @@ import pytest
 from hubbub_alerting.clip_store import ClipFolder
 from hubbub_alerting.clips import LONGEST_CLIP_S, Clip, ClipRecorder
 from hubbub_core.audio import to_samples
-from hubbub_core.events import AlarmEnded, AlarmRaised, AudioChunk, AudioStopped
+from hubbub_core.events import AlarmEnded, AlarmRaised, AudioChunk, AudioStopped, TimedOut
 from hubbub_core.vocabulary import Kind
 from hubbub_ingest.files import read_whole
 from tests.support.audio import RATE, noise, seconds
@@ -45,9 +45,10 @@ def test_a_gap_in_a_clip_is_silent_and_marked():
     assert np.array_equal(seconds(clip.samples, 5, 22), seconds(AUDIO, 35, 52))
 
 
-def test_a_clip_is_cut_at_once_when_the_audio_stops():
+@pytest.mark.parametrize("last", [AudioStopped("a", 42 * RATE), TimedOut("a")])
+def test_a_clip_is_cut_at_once_when_the_audio_stops(last):
     recorder, clips = record(42)
-    [clip] = clips + recorder.process([AudioStopped("a", 42 * RATE), AlarmEnded(ALARM, 42 * RATE, 1)])
+    [clip] = clips + recorder.process([last, AlarmEnded(ALARM, 42 * RATE, 1)])
     assert np.array_equal(clip.samples, seconds(AUDIO, 30, 42))
 
 

@@ -1,26 +1,29 @@
-"""Makes the demo recording from nothing: speech from espeak-ng, and every other sound from arithmetic.
+"""Makes the demo recording from nothing: speech from Piper, and every other sound from arithmetic.
 
+    pip install piper-tts huggingface-hub
     python tools/make_demo.py app/hubbub/demo.ogg
 
 The model never trains on the scream, the glass or the shot made here.
 """
 
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import av
 import numpy as np
+from huggingface_hub import hf_hub_download
+from piper import PiperVoice, SynthesisConfig
 
 from hubbub_core.audio import SAMPLE_RATE_HZ, Floats, to_floats, to_samples
-from hubbub_ingest.files import read_whole
+from hubbub_ingest.convert import convert_whole
 from hubbub_training.acoustics import colour, random_tone, synthetic_room
 from hubbub_training.library import at_unit_level
 from hubbub_training.synthetic import coloured_noise, rail_noise, wander
 
+VOICES = "rhasspy/piper-voices"
+MAN, WOMAN = "en/en_US/john/medium/en_US-john-medium", "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 LENGTH_S = 72
-FLOOR_DBFS = -46
+FLOOR_DBFS = -48
 rng = np.random.default_rng(7)
 
 
@@ -29,10 +32,13 @@ def time_s(seconds: float) -> Floats:
 
 
 def speech(voice: str, words: str) -> Floats:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "speech.wav"
-        subprocess.run(["espeak-ng", "-v", voice, "-s", "150", "-w", path, words], check=True)
-        return to_floats(read_whole(path))
+    hf_hub_download(VOICES, f"{voice}.onnx.json")
+    speaker = PiperVoice.load(hf_hub_download(VOICES, f"{voice}.onnx"))
+    unvarying = SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1.1)
+    samples = np.concatenate(
+        [sentence.audio_float_array for sentence in speaker.synthesize(words, unvarying)]
+    )
+    return to_floats(convert_whole(samples[None], speaker.config.sample_rate))
 
 
 def chime() -> Floats:
@@ -67,21 +73,21 @@ def glass() -> Floats:
 
 def shot() -> Floats:
     """A blast, and its boom."""
-    t = time_s(2)
+    t = time_s(2.5)
     blast = coloured_noise(rng, len(t), -2) * np.exp(-t / 0.06)
-    return np.asarray(np.tanh(2 * blast + coloured_noise(rng, len(t), -6) * np.exp(-t / 0.35)), np.float32)
+    return np.asarray(np.tanh(2 * blast + coloured_noise(rng, len(t), -6) * np.exp(-t / 0.45)), np.float32)
 
 
 def main(out: Path) -> None:
     script = [  # the second it starts, dB above the background, the sound
-        (2, 9, speech("en-gb+m3", "Is this seat free? I am going as far as Perpignan.")),
-        (7, 9, speech("fr+f2", "Oui, bien sûr. Nous arrivons dans vingt minutes.")),
+        (2, 9, speech(MAN, "Is this seat free? I am going as far as Perpignan.")),
+        (7, 9, speech(WOMAN, "Yes, of course. We arrive in twenty minutes.")),
         (12, 12, chime()),
         (18, 24, scream()),
-        (27, 9, speech("es+m2", "Próxima estación, Figueres. No olviden su equipaje.")),
+        (27, 9, speech(MAN, "I hope that somebody has gone to find the conductor.")),
         (36, 20, glass()),
-        (44, 8, speech("en-gb+f3", "The buffet car is at the rear of the train.")),
-        (54, 28, shot()),
+        (44, 8, speech(WOMAN, "The buffet car is at the rear of the train.")),
+        (54, 31, shot()),
         (63, 12, chime()),
     ]
     room = synthetic_room(rng)

@@ -91,6 +91,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument("--steps", type=_count, default=DEFAULT_TRAINING_STEPS, help="(%(default)s)")
     train.add_argument("--seed", type=_count, default=0, help="(%(default)s)")
+    train.add_argument(
+        "--backbone",
+        default="openai/whisper-tiny",
+        help="the Whisper behind the second opinion: a hub name, a folder, or none (%(default)s)",
+    )
     train.add_argument("--denoise", action="store_true", help="feed the model denoised audio")
     train.add_argument(
         "--validation-hours",

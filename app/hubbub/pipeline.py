@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from hubbub_alerting.clips import Clip, ClipRecorder
+from hubbub_alerting.clips import Clip, ClipEvent, ClipRecorder
 from hubbub_alerting.stage import AlertingStage
-from hubbub_core.events import AlarmEvent, AudioChunk, AudioEvent, AudioStopped, Scored, TimedOut
+from hubbub_core.events import AlarmEvent, AudioEvent, Scored, TimedOut
 from hubbub_core.profile import Profile, Trigger, load_profile
 from hubbub_core.vocabulary import Kind
 from hubbub_ingest.stage import IngestEvent
@@ -28,7 +28,7 @@ class Model:
     @classmethod
     def load(cls, name_or_folder: str | Path) -> Self:
         profile, repository = load_profile(name_or_folder)
-        return cls(profile, OnnxBackend(repository, [profile.encoder, profile.head]))
+        return cls(profile, OnnxBackend(repository, profile.models))
 
 
 class Pipeline:
@@ -51,9 +51,9 @@ class Pipeline:
             [*scores, *(event for event in events if isinstance(event, TimedOut))]
         )
 
-        evidence: dict[str, list[AudioChunk | AudioStopped | AlarmEvent]] = {}
+        evidence: dict[str, list[ClipEvent]] = {}
         for event in (*events, *alarms):
-            if event.camera in self._recorders and isinstance(event, AudioChunk | AudioStopped | AlarmEvent):
+            if event.camera in self._recorders and isinstance(event, ClipEvent):
                 evidence.setdefault(event.camera, []).append(event)
         clips = [
             clip for camera, batch in evidence.items() for clip in self._recorders[camera].process(batch)

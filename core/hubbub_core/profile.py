@@ -11,6 +11,7 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.vocabulary import EMOTIONS, Kind, Sensitivity
 
 DEFAULT_PROFILE = "default"
+_SUFFIX = ".profile.json"
 
 _PACKAGE = Path(__file__).parent
 # A wheel holds the models inside this package. A checkout has the one copy at its root.
@@ -38,16 +39,36 @@ class Trigger:
     raise_at: float
 
 
+class ModelPair(BaseModel):
+    """Two models of the repository: one embeds a block, and one scores a window of embeddings."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    encoder: str
+    head: str
+
+
+class SecondOpinion(ModelPair):
+    asked_about: tuple[str, ...] = Field(min_length=1)
+    ask_at: float  # when the first opinion on any of those is this high
+    weight: float = Field(ge=0, le=1)  # in a geometric mean with the first opinion
+
+
 class Profile(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     model_version: str
     denoise: bool
-    encoder: str
-    head: str
+    first_opinion: ModelPair
+    second_opinion: SecondOpinion | None
     window_blocks: int = Field(ge=1, le=40)
     classes: tuple[str, ...]
     rules: dict[Kind, Rule]
+
+    @property
+    def models(self) -> list[str]:
+        pairs = [pair for pair in (self.first_opinion, self.second_opinion) if pair]
+        return [model for pair in pairs for model in (pair.encoder, pair.head)]
 
     def triggers(
         self, sensitivity: Sensitivity, kinds: Collection[Kind] = tuple(Kind)
@@ -60,18 +81,21 @@ class Profile(BaseModel):
 
     @model_validator(mode="after")
     def _scores_exist(self) -> Self:
-        if missing := {*EMOTIONS, *(rule.score for rule in self.rules.values())} - set(self.classes):
+        asked_about = self.second_opinion.asked_about if self.second_opinion else ()
+        if missing := {*EMOTIONS, *asked_about, *(rule.score for rule in self.rules.values())} - set(
+            self.classes
+        ):
             raise ValueError(f"classes lacks {', '.join(sorted(missing))}")
         return self
 
 
 def profile_path(repository: Path, name: str = DEFAULT_PROFILE) -> Path:
-    return repository / f"{name}.json"
+    return repository / f"{name}{_SUFFIX}"
 
 
 def load_profile(name_or_folder: str | Path) -> tuple[Profile, Path]:
     """A shipped profile by name, or a folder that `hubbub train` wrote; and the repository of its models."""
-    shipped = {path.stem: path for path in SHIPPED_REPOSITORY.glob("*.json")}
+    shipped = {path.name.removesuffix(_SUFFIX): path for path in SHIPPED_REPOSITORY.glob(f"*{_SUFFIX}")}
     path = shipped.get(str(name_or_folder), profile_path(Path(name_or_folder)))
     try:
         return Profile.model_validate_json(path.read_bytes()), path.parent

@@ -1,1 +1,1 @@
-"""Makes and measures models. Only `network`, `fit`, `export` and `recipe` need PyTorch."""
+"""Makes and measures models. Measuring needs no PyTorch."""

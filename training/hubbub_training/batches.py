@@ -1,7 +1,7 @@
 """The stream of training batches. Each depends only on the seed and its step."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 
 from hubbub_core.audio import Floats
 from hubbub_core.spectrum import BAND_COUNT
-from hubbub_training.examples import Example, scene_example
-from hubbub_training.library import Library
-from hubbub_training.scenes import TRAINING, SceneMixer
+from hubbub_training.examples import Example
 
 _SCENES_PER_STEP = 8
 # Mixing a scene costs more than learning from it, so each is used about four times.
@@ -32,18 +30,24 @@ class Batch:
     weights: Floats
 
 
-def batches(library: Library, steps: range, seed: int, *, denoise: bool) -> Iterator[Batch]:
-    """A second thread mixes while the first one learns."""
+@dataclass(frozen=True, slots=True)
+class Lessons:
+    """What one network learns from."""
 
-    @functools.lru_cache(2 * _SCENES_KEPT)
-    def example(number: int) -> Example:
-        return scene_example(SceneMixer(library, TRAINING, [seed, number]).mix(), denoise=denoise)
+    example: Callable[[int], Example]  # of the scene with this number
+    learning_rate: float
+    vary: Callable[[Floats, np.random.Generator], Floats] = lambda features, _: features
+
+
+def batches(lessons: Lessons, steps: range, seed: int) -> Iterator[Batch]:
+    """A second thread mixes while the first one learns."""
+    example = functools.lru_cache(2 * _SCENES_KEPT)(lessons.example)
 
     def batch(step: int) -> Batch:
         rng = np.random.default_rng([seed, step, 1])
         mixed = _SCENES_PER_STEP + step * _NEW_SCENES_PER_STEP
         numbers = mixed - 1 - rng.choice(min(mixed, _SCENES_KEPT), _SCENES_PER_STEP, replace=False)
-        return _join([example(number) for number in numbers.tolist()], rng)
+        return _join([example(number) for number in numbers.tolist()], lessons, rng)
 
     with ThreadPoolExecutor(1) as mixer:
         coming = {step: mixer.submit(batch, step) for step in steps[:_STEPS_AHEAD]}
@@ -53,17 +57,19 @@ def batches(library: Library, steps: range, seed: int, *, denoise: bool) -> Iter
             yield coming.pop(step).result()
 
 
-def _join(examples: list[Example], rng: np.random.Generator) -> Batch:
+def _join(examples: list[Example], lessons: Lessons, rng: np.random.Generator) -> Batch:
     passed = np.stack([example.passed for example in examples])
     count = int(passed.sum()) // _BLOCKS_MULTIPLE * _BLOCKS_MULTIPLE
     passed.flat[np.flatnonzero(passed)[count:]] = False
-    features = np.concatenate([_disturb(example.features.astype(np.float32), rng) for example in examples])
+    features = np.concatenate(
+        [lessons.vary(example.features.astype(np.float32), rng) for example in examples]
+    )
     targets = np.concatenate([example.targets for example in examples])
     weights = np.concatenate([example.weights for example in examples])
     return Batch(int(rng.integers(2**31)), passed, features[:count], targets[:count], weights[:count])
 
 
-def _disturb(features: Floats, rng: np.random.Generator) -> Floats:
+def vary_spectrum(features: Floats, rng: np.random.Generator) -> Floats:
     """Makes a scene look new each time it is used: another microphone, and a few bands lost in the noise."""
     features += np.interp(np.linspace(0, 7, BAND_COUNT), range(8), rng.normal(0, 0.35, 8)).astype(np.float32)
     for first in range(0, len(features), 8):

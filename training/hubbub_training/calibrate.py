@@ -3,7 +3,7 @@
 import bisect
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from hubbub_core.audio import to_seconds
 from hubbub_core.events import AudioChunk, AudioStopped
@@ -19,14 +19,14 @@ from hubbub_vad.stage import VadStage
 FALSE_ALARMS_PER_HOUR = {Sensitivity.LOW: 0.3, Sensitivity.NORMAL: 1.0, Sensitivity.HIGH: 4.0}
 # Few validation sounds resemble some kinds, and their silence must not be taken as leave to alarm on a hunch.
 _LOWEST_THRESHOLD = {Sensitivity.LOW: 0.85, Sensitivity.NORMAL: 0.7, Sensitivity.HIGH: 0.5}
-_HIGHEST_THRESHOLD = 0.9999
+_THRESHOLDS = np.round(expit(np.linspace(0, 9, 256)), 4)  # from 0.5 to 0.9999, evenly in log-odds
 _RELEASE_BELOW = 0.3
 # For each kind: the blocks of evidence, the hold in seconds, and its share of the false alarms.
 _SHAPES = {
-    Kind.AGGRESSION: (3, 4.0, 0.4),
-    Kind.DISTRESS: (3, 4.0, 0.15),
+    Kind.AGGRESSION: (3, 4.0, 0.5),
+    Kind.DISTRESS: (3, 4.0, 0.1),
     Kind.SCREAM: (2, 3.0, 0.15),
-    Kind.BANG: (2, 3.0, 0.2),
+    Kind.BANG: (2, 3.0, 0.15),
     Kind.GLASS: (2, 3.0, 0.1),
 }
 
@@ -63,7 +63,7 @@ def calibrate(trials: list[Trial], kind: Kind) -> Rule:
 
 
 def _lowest_threshold(trials: list[Trial], kind: Kind, rule: Rule, lowest: float, per_hour: float) -> float:
-    candidates = np.round(expit(np.linspace(logit(lowest), logit(_HIGHEST_THRESHOLD), 256)), 4).tolist()
+    candidates = [threshold for threshold in _THRESHOLDS.tolist() if threshold >= lowest]
 
     def is_quiet(threshold: float) -> bool:
         return measure(trials, {kind: Trigger(rule, threshold)}).false_alarms_per_hour <= per_hour

@@ -1,5 +1,7 @@
 """Turns a scene into what the network learns from, through the very stages that serve it."""
 
+import dataclasses
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, to_samples
 from hubbub_core.events import AudioChunk, Block
-from hubbub_ser.features import FEATURE_SHAPE, block_features
+from hubbub_ser.features import block_features
 from hubbub_training.labels import CLASSES, KIND_OF_CLASS
 from hubbub_training.scenes import Scene
 from hubbub_vad.stage import VadStage
@@ -23,12 +25,15 @@ class Example:
     weights: Floats
 
 
-def scene_example(scene: Scene, *, denoise: bool) -> Example:
+def scene_example(
+    scene: Scene, *, denoise: bool, features_of: Callable[[Sequence[Block]], Floats] = block_features
+) -> Example:
     events = VadStage(denoise=denoise).process([AudioChunk("scene", 0, scene.samples)])
     blocks = [event for event in events if isinstance(event, Block)]
     passed = np.array([block.samples is not None for block in blocks])
     heard = [block for block in blocks if block.samples is not None]
-    features = block_features(heard) if heard else np.zeros((0, *FEATURE_SHAPE))
+    stand_in = dataclasses.replace(blocks[0], samples=np.zeros(BLOCK_SAMPLES, np.int16))  # only for its shape
+    features = features_of(heard or [stand_in])[: len(heard)]
     targets, weights = _block_targets(scene, len(blocks))
     return Example(passed, features.astype(np.float16), targets[passed], weights[passed])
 

@@ -7,12 +7,11 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from hubbub_core.profile import ModelPair
 from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, model_path
-from hubbub_ser.features import FEATURE_SHAPE
-from hubbub_ser.stage import MAX_BATCH_BLOCKS
-from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Network
+from hubbub_ser.scorer import MAX_BATCH
+from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Head
 
-ENCODER, HEAD = "hubbub_encoder", "hubbub_head"
 _OPSET = 17  # with IR 8: what every recent Triton loads
 
 # No instance_group: Triton then takes a GPU where there is one, and the CPU otherwise.
@@ -26,17 +25,20 @@ dynamic_batching {{ }}
 """
 
 
-def export(network: Network, repository: Path) -> str:
-    """Returns the model's version: a hash of its weights."""
-    digest = hashlib.sha256()
-    digest.update(_write(repository, ENCODER, network.encoder, FEATURE_SHAPE))
-    digest.update(
-        _write(repository, HEAD, nn.Sequential(network.head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
-    )
-    return digest.hexdigest()[:12]
+def export(
+    repository: Path, models: ModelPair, encoder: nn.Module, head: Head, block_shape: tuple[int, ...]
+) -> None:
+    _write(repository, models.encoder, encoder, block_shape)
+    _write(repository, models.head, nn.Sequential(head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
 
 
-def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> bytes:
+def model_version(repository: Path, models: list[str]) -> str:
+    return hashlib.sha256(b"".join(model_path(repository, name).read_bytes() for name in models)).hexdigest()[
+        :12
+    ]
+
+
+def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> None:
     path, example = model_path(repository, name), torch.zeros(2, *input_shape)
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"):  # the newer exporter cannot write this opset
@@ -52,11 +54,10 @@ def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[in
         )
     config = _CONFIG.format(
         name=name,
-        batch=MAX_BATCH_BLOCKS,
+        batch=MAX_BATCH,
         input=INPUT_NAME,
         input_shape=list(input_shape),
         output=OUTPUT_NAME,
         output_shape=list(module(example).shape[1:]),
     )
     (repository / name / "config.pbtxt").write_text(config)
-    return path.read_bytes()

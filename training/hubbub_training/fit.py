@@ -1,7 +1,7 @@
 """The training loop. It is seeded step by step, so a run that resumes ends where an unbroken one would."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,28 +10,21 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from hubbub_training.batches import Batch, batches
-from hubbub_training.library import Library
+from hubbub_training.batches import Batch, Lessons, batches
 from hubbub_training.network import Network
 
 _CHECKPOINT_EVERY_STEPS = 500
-_LEARNING_RATE = 3e-3
 _WEIGHT_DECAY = 0.1
 
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    steps: int
-    seed: int
-    denoise: bool
-
-
-def fit(library: Library, plan: Plan, checkpoint: Path) -> Network:
+def fit(
+    make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, seed: int, checkpoint: Path
+) -> Network:
     """Trains, or goes on from the checkpoint. Returns the running average of the weights."""
-    torch.manual_seed(plan.seed)
-    network = Network()
+    torch.manual_seed(seed)
+    network = Network(make_encoder())
     average = copy.deepcopy(network).requires_grad_(False)
     optimiser = _Optimiser(network)
     parts: dict[str, nn.Module | torch.optim.Optimizer] = {
@@ -48,25 +41,27 @@ def fit(library: Library, plan: Plan, checkpoint: Path) -> Network:
             part.load_state_dict(saved[name])
 
     losses = []
-    for step, batch in enumerate(
-        batches(library, range(done, plan.steps), plan.seed, denoise=plan.denoise), done
-    ):
+    for step, batch in enumerate(batches(lessons, range(done, steps), seed), done):
         losses.append(_learn(network, batch))
-        optimiser.step(min((step + 1) / 100, 1, 1.5 * (1 - step / plan.steps) + 0.01))
-        _follow(average, network, max(1 / (step + 1), 40 / max(plan.steps, 40)))
-        if (done := step + 1) % _CHECKPOINT_EVERY_STEPS == 0 or done == plan.steps:
+        optimiser.step(lessons.learning_rate * min((step + 1) / 100, 1, 1.5 * (1 - step / steps) + 0.01))
+        _follow(average, network, max(1 / (step + 1), 40 / max(steps, 40)))
+        if (done := step + 1) % _CHECKPOINT_EVERY_STEPS == 0 or done == steps:
             unfinished = checkpoint.with_suffix(".part")
             torch.save({"done": done} | {name: part.state_dict() for name, part in parts.items()}, unfinished)
             unfinished.replace(checkpoint)
-            log.info("training", step=done, of=plan.steps, loss=round(float(np.mean(losses)), 3))
+            log.info("training", step=done, of=steps, loss=round(float(np.mean(losses)), 3))
             losses.clear()
     return average.eval()
 
 
+def fast_arithmetic() -> torch.autocast:
+    """bfloat16 is twice as fast on a CPU that has it, and far slower on one that has not."""
+    return torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported())
+
+
 def _learn(network: Network, batch: Batch) -> float:
     torch.manual_seed(batch.seed)
-    # Twice as fast on a CPU that has bfloat16, and far slower on one that has not.
-    with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+    with fast_arithmetic():
         window_logits, block_logits = network(
             torch.from_numpy(batch.features), torch.from_numpy(batch.passed)
         )
@@ -75,7 +70,7 @@ def _learn(network: Network, batch: Batch) -> float:
         (functional.cross_entropy(logits.float(), targets, reduction="none") * weights).sum() / weights.sum()
         for logits in (window_logits, block_logits)
     )
-    torch.autograd.backward(window_loss + 0.3 * block_loss)
+    (window_loss + 0.3 * block_loss).backward()
     return window_loss.item()
 
 
@@ -93,13 +88,12 @@ class _Optimiser:
         rest = [weight for weight in network.parameters() if weight not in self._views]
         self.adam = torch.optim.AdamW(rest, weight_decay=0.01)
 
-    def step(self, pace: float) -> None:
+    def step(self, learning_rate: float) -> None:
         nn.utils.clip_grad_norm_(self._network.parameters(), 2)
         for weight, view in self._views.items():
             view.grad = None if weight.grad is None else weight.grad.flatten(1)
-        optimisers: list[torch.optim.Optimizer] = [self.muon, self.adam]
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * pace
+        for optimiser in (self.muon, self.adam):
+            optimiser.param_groups[0]["lr"] = learning_rate
             optimiser.step()
         self._network.zero_grad()
 

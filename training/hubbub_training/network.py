@@ -1,4 +1,4 @@
-"""The default network: a small CNN that embeds each block, and a head that pools the last few embeddings."""
+"""The networks: encoders that embed each block, and a head that pools the last few embeddings."""
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,7 @@ def _convolution(inputs: int, outputs: int, kernel: tuple[int, int], stride: tup
     )
 
 
-class Encoder(nn.Module):
+class CnnEncoder(nn.Module):
     """(block, row, band) features to (block, embedding)."""
 
     def __init__(self) -> None:
@@ -45,6 +45,16 @@ class Encoder(nn.Module):
         moments = self.across_bands(spectra[:, None].permute(0, 3, 1, 2)).flatten(2)
         embeddings: Tensor = self.project(torch.cat([moments.mean(dim=2), moments.amax(dim=2)], dim=1))
         return embeddings
+
+
+class Probe(nn.Sequential):
+    """(block, feature) from a frozen pretrained model, to (block, embedding)."""
+
+    def __init__(self, size: int) -> None:
+        standardise = nn.BatchNorm1d(size, affine=False, momentum=0.02)
+        super().__init__(
+            standardise, nn.Dropout(0.2), nn.Linear(size, 256), nn.GELU(), nn.Linear(256, EMBEDDING_SIZE)
+        )
 
 
 class Head(nn.Module):
@@ -76,11 +86,11 @@ class Head(nn.Module):
 
 
 class Network(nn.Module):
-    """Both parts over whole scenes, for training."""
+    """An encoder and a head over whole scenes, for training."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
-        self.encoder = Encoder()
+        self.encoder = encoder
         self.head = Head()
         self.block_guess = nn.Linear(EMBEDDING_SIZE, len(CLASSES))  # makes every block learn to stand alone
 

@@ -19,21 +19,24 @@ from hubbub_ingest.files import read_whole
 from hubbub_ser.backend import OnnxBackend
 from hubbub_training import manifest
 from hubbub_training.calibrate import calibrate, score_scene
-from hubbub_training.export import ENCODER, HEAD, export
-from hubbub_training.fit import Plan, fit
+from hubbub_training.export import model_version
 from hubbub_training.labels import CLASS_OF_KIND, CLASSES
 from hubbub_training.library import Clip, Library
 from hubbub_training.metrics import Result, measure
 from hubbub_training.network import WINDOW_BLOCKS
+from hubbub_training.opinions import FIRST, SECOND, Plan, train_first, train_second
 from hubbub_training.scenes import VALIDATION, SceneMixer
 from hubbub_training.split import validation_groups
+from hubbub_training.whisper import FrozenWhisper
 
 _VALIDATION_SEED = 999
 
 log = structlog.get_logger()
 
 
-def train(manifest_path: Path, out: Path, plan: Plan, validation_hours: float) -> dict[Sensitivity, Result]:
+def train(
+    manifest_path: Path, out: Path, plan: Plan, backbone: str | None, validation_hours: float
+) -> dict[Sensitivity, Result]:
     """Never opens a recording of the test split. Run it again to resume."""
     recordings = [it for it in manifest.read_manifest(manifest_path) if it.split != manifest.TEST]
     held_out = {it.group for it in recordings if it.split == manifest.VALIDATION} or validation_groups(
@@ -50,37 +53,44 @@ def train(manifest_path: Path, out: Path, plan: Plan, validation_hours: float) -
     if unlearnt := [str(kind) for kind in CLASS_OF_KIND if kind not in kinds]:
         log.warning("no recordings to learn from, so these kinds will never alarm", kinds=unlearnt)
 
+    whisper = FrozenWhisper(backbone) if backbone and labels & set(SECOND.asked_about) else None
     out.mkdir(parents=True, exist_ok=True)
     clips = _load(recordings)
-    torch.set_num_threads(1)  # the same weights on any number of cores
-    learnt_from = [clip for clip in clips if clip.group not in held_out]
-    network = fit(Library(learnt_from), plan, out / f"checkpoint-{_fingerprint(learnt_from, plan)}.pt")
 
+    torch.set_num_threads(1)  # the same weights on any number of cores
     profile_path(out).unlink(missing_ok=True)  # old thresholds must never sit beside new weights
+    learnt_from = [clip for clip in clips if clip.group not in held_out]
+    train_first(Library(learnt_from), plan, _checkpoint(out, learnt_from, plan), out)
+    if whisper:
+        train_second(
+            Library(learnt_from), plan, whisper, _checkpoint(out, learnt_from, (plan, backbone)), out
+        )
+
     profile = Profile(
-        model_version=export(network, out),
+        model_version="",
         denoise=plan.denoise,
-        encoder=ENCODER,
-        head=HEAD,
+        first_opinion=FIRST,
+        second_opinion=SECOND if whisper else None,
         window_blocks=WINDOW_BLOCKS,
         classes=CLASSES,
         rules={},
     )
     library, backend = (
         Library(clip for clip in clips if clip.group in held_out),
-        OnnxBackend(out, [ENCODER, HEAD]),
+        OnnxBackend(out, profile.models),
     )
     numbers = range(math.ceil(validation_hours * 3600 / VALIDATION.seconds))
     trials = [
         score_scene(SceneMixer(library, VALIDATION, [_VALIDATION_SEED, number]).mix(), profile, backend)
         for number in tqdm(numbers, "validating", disable=None, leave=False)
     ]
-    profile = profile.model_copy(update={"rules": {kind: calibrate(trials, kind) for kind in kinds}})
+    rules = {kind: calibrate(trials, kind) for kind in kinds}
+    profile = profile.model_copy(update={"model_version": model_version(out, profile.models), "rules": rules})
     profile_path(out).write_text(profile.model_dump_json(indent=2) + "\n")
 
     results = {level: measure(trials, profile.triggers(level)) for level in Sensitivity}
     record = {
-        "plan": dataclasses.asdict(plan),
+        "plan": dataclasses.asdict(plan) | {"backbone": backbone if whisper else None},
         "validation_groups": sorted(held_out),
         "validation": {level: dataclasses.asdict(result) for level, result in results.items()},
     }
@@ -105,7 +115,7 @@ def _load(recordings: list[manifest.Recording]) -> list[Clip]:
     return clips
 
 
-def _fingerprint(clips: list[Clip], plan: Plan) -> str:
-    """A checkpoint is resumed only by the very run that wrote it."""
+def _checkpoint(out: Path, clips: list[Clip], choices: object) -> Path:
+    """Named so that it is resumed only by the very run that wrote it."""
     facts = [(clip.label, clip.group, clip.strong, len(clip.samples)) for clip in clips]
-    return hashlib.sha256(repr((plan, facts)).encode()).hexdigest()[:12]
+    return out / f"checkpoint-{hashlib.sha256(repr((choices, facts)).encode()).hexdigest()[:12]}.pt"

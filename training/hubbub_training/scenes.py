@@ -1,6 +1,6 @@
 """Mixes clips into carriage scenes in which every sound is known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class Style:
     most_takes: tuple[int, ...]  # sentences of one actor in a row
     bend: float  # 1 is the full range of speeds and filters
     mishap_share: float  # of scenes that are nearly silent, overdriven or cut by a mute
+    is_for_learning: bool  # then sounds and loops are kept short, and faint anger and fear are let in
 
 
 # Dense, and heavy on what is hard to tell apart.
@@ -56,6 +57,16 @@ TRAINING = Style(
     most_takes=(1, 2, 2, 3),
     bend=1,
     mishap_share=0.06,
+    is_for_learning=True,
+)
+VOICES = replace(
+    TRAINING,
+    shares={
+        **{"anger": 28, "fear": 16, "happiness": 25, "surprise": 11, "sadness": 3, "disgust": 3},
+        **{"neutral": 4, "calm": 1, "boredom": 1, "speech": 8},
+    },
+    mean_pause_s=0.6,
+    most_takes=(2, 2, 3),
 )
 # A busy carriage: about six harmless sounds a minute, and incidents far enough apart to be counted.
 VALIDATION = Style(
@@ -71,6 +82,7 @@ VALIDATION = Style(
     most_takes=(3, 4, 4),
     bend=0.5,
     mishap_share=0,
+    is_for_learning=False,
 )
 
 
@@ -155,7 +167,7 @@ class SceneMixer:
             make, class_name = synthetic.HARMLESS_SOUNDS[rng.integers(len(synthetic.HARMLESS_SOUNDS))]
             return make(rng), class_name, make.__name__, True
         # A faintly acted emotion is no incident, so only training sees those, and with a softer label.
-        faint_share = 0.15 * (self._style is TRAINING) if label in KIND_OF_CLASS else 0.35
+        faint_share = 0.15 * (self._style.is_for_learning) if label in KIND_OF_CLASS else 0.35
         strong = library.has(label) and not (library.has(label, strong=False) and rng.random() < faint_share)
         most = int(rng.choice(self._style.most_takes)) if label in _ACTED else 1
         clips = library.draw(rng, label, most=most, strong=strong)
@@ -167,7 +179,7 @@ class SceneMixer:
             pieces += [at_unit_level(take) * np.float32(10 ** (rng.normal(0, 2) / 20))]
             pieces += [np.zeros(to_samples(rng.uniform(0.05, 0.6)), np.float32)]
         dry = np.concatenate(pieces[:-1])
-        if self._style is TRAINING and label not in _ACTED:
+        if self._style.is_for_learning and label not in _ACTED:
             dry = dry[: to_samples(rng.uniform(2, 6)) + onset_sample(dry)]
         return dry, CLASS_OF_LABEL[label], clips[0].group, strong
 
@@ -190,7 +202,7 @@ class SceneMixer:
 
     def _background(self, length: int) -> Floats:
         rng = self._rng
-        loop = min(length, _BED_LOOP_SAMPLES * (1 if self._style is TRAINING else 5))
+        loop = min(length, _BED_LOOP_SAMPLES * (1 if self._style.is_for_learning else 5))
         source = rng.choice([RAIL, "vehicle", SYNTHETIC], p=[0.45, 0.2, 0.35])
         bed = self._bed(source, loop) if self._library.has(source) else synthetic.rail_noise(rng, loop)
         bed /= bed.std() + 1e-9

@@ -9,13 +9,14 @@ from hubbub_core.logs import configure_logging
 
 def main(options: Namespace) -> int:
     try:
-        from hubbub_training.fit import Plan
+        from hubbub_training.opinions import Plan
         from hubbub_training.recipe import train
     except ModuleNotFoundError as error:
         raise HubbubError(f"training needs {error.name}: in a checkout, run pip install '.[train]'") from None
     configure_logging()
     plan = Plan(steps=options.steps, seed=options.seed, denoise=options.denoise)
-    results = train(options.manifest, options.out, plan, options.validation_hours)
+    backbone = None if options.backbone == "none" else options.backbone
+    results = train(options.manifest, options.out, plan, backbone, options.validation_hours)
     print(f"On scenes of the validation groups, which also chose the thresholds:\n\n{results_table(results)}")
     print(f"\nUse it with --profile {options.out}")
     return 0

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hubbub_core.audio import REWIND_S, SAMPLE_RATE_HZ, Pcm, to_samples
-from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, AudioChunk, AudioStopped
+from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, AudioChunk, AudioStopped, TimedOut
 
 MARGIN_S = 10
 LONGEST_CLIP_S = 600
+
+ClipEvent = AudioChunk | AudioStopped | TimedOut | AlarmEvent
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,7 +59,7 @@ class ClipRecorder:
         self._chunks: deque[AudioChunk] = deque()
         self._waiting: dict[AlarmRaised, int | None] = {}  # each alarm, and its end once known
 
-    def process(self, events: Iterable[AudioChunk | AudioStopped | AlarmEvent]) -> list[Clip]:
+    def process(self, events: Iterable[ClipEvent]) -> list[Clip]:
         """Give it a batch's audio together with the alarms that the batch led to."""
         stopped_at = -1
         for event in events:
@@ -65,6 +67,8 @@ class ClipRecorder:
                 self._chunks.append(event)
             elif isinstance(event, AudioStopped):
                 stopped_at = event.end_sample
+            elif isinstance(event, TimedOut) and self._chunks:
+                stopped_at = self._chunks[-1].end_sample
             elif isinstance(event, AlarmRaised):
                 self._waiting[event] = None
             elif isinstance(event, AlarmEnded) and event.alarm in self._waiting:

@@ -1,6 +1,7 @@
 """Recordings on disk."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
@@ -31,6 +32,7 @@ class AudioFile:
         self.warnings: list[str] = []
         self._container = self._open()
         self._track = self._container.streams.audio[0]
+        self._start_s = (self._container.start_time or 0) / av.time_base
         self.duration_s = self._declared_duration_s()
         if (tracks := len(self._container.streams.audio)) > 1:
             self.warnings.append(f"it has {tracks} audio tracks, and only the first was analysed")
@@ -45,7 +47,7 @@ class AudioFile:
         decoder = TrackDecoder(self._container, self._track, piece_s=PIECE_S)
         heard_samples, missed_samples, broke_off = 0, 0, False
         try:
-            for piece in decoder.pieces((self._container.start_time or 0) / av.time_base):
+            for piece in decoder.pieces(self._start_s):
                 heard_samples += len(piece.samples)
                 missed_samples += piece.missed_samples
                 yield piece
@@ -99,9 +101,9 @@ class AudioFile:
     def _declared_duration_s(self) -> float | None:
         if self._track.duration and self._track.time_base:
             return float(self._track.duration * self._track.time_base)
-        if clock := self._track.metadata.get("DURATION"):  # Matroska: the container's is the longest track's
-            hours, minutes, seconds = map(float, clock.split(":"))
-            return 3600 * hours + 60 * minutes + seconds
+        # In Matroska the container's length is its longest track's, and a tag says where this one ends.
+        if end := re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", self._track.metadata.get("DURATION", "")):
+            return 3600 * int(end[1]) + 60 * int(end[2]) + float(end[3]) - self._start_s
         return self._container.duration / av.time_base if self._container.duration else None
 
     def _is_cut_short(self, end_s: float) -> bool:

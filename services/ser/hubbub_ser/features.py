@@ -1,4 +1,4 @@
-"""What the model sees. Training calls this too, so that what is trained is what is served."""
+"""What the models see. Training calls this too, so that what is trained is what is served."""
 
 from collections.abc import Sequence
 
@@ -20,10 +20,20 @@ def block_features(blocks: Sequence[Block]) -> Floats:
 
     All is relative to the floor's total power, so a camera's gain does not matter and loudness does.
     """
-    audio = to_floats(np.stack([block.samples for block in blocks if block.samples is not None]))
     noise_power = np.stack([block.noise_power for block in blocks])[:, None]
-    rows = np.concatenate([mel_power(audio, _HOP_SAMPLES), noise_power], axis=1)
+    rows = np.concatenate([mel_power(_audio(blocks), _HOP_SAMPLES), noise_power], axis=1)
     rows /= noise_power.sum(axis=2, keepdims=True)
     rows += _FAINTEST
     np.log(rows, out=rows)
     return rows
+
+
+def block_waveforms(blocks: Sequence[Block]) -> Floats:
+    """(block, sample) for blocks that passed the gate, scaled so that the noise floor has an RMS of 1."""
+    waveforms = _audio(blocks)
+    waveforms /= np.sqrt(np.stack([block.noise_power for block in blocks]).sum(axis=1, keepdims=True))
+    return waveforms
+
+
+def _audio(blocks: Sequence[Block]) -> Floats:
+    return to_floats(np.stack([block.samples for block in blocks if block.samples is not None]))
