@@ -45,7 +45,7 @@ def test_a_muted_microphone_does_not_drag_the_floor_down():
     assert floor_dbfs(blocks[-1]) == pytest.approx(-40, abs=1.5)
 
 
-@pytest.mark.parametrize("second", [3, 8, 19, 36, 54], ids=["man", "woman", "scream", "glass", "shot"])
+@pytest.mark.parametrize("second", [3, 8, 19, 36, 54], ids=["question", "answer", "scream", "glass", "shot"])
 def test_the_gate_passes_speech_screams_and_bangs(demo, second):
     assert blocks_of(demo)[2 * second].samples is not None
 

@@ -21,7 +21,7 @@ from hubbub_training.library import at_unit_level
 from hubbub_training.synthetic import coloured_noise, rail_noise, wander
 
 VOICES = "rhasspy/piper-voices"
-MAN, WOMAN = "en/en_US/john/medium/en_US-john-medium", "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
+VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"  # from the public-domain LJ Speech data set
 LENGTH_S = 72
 FLOOR_DBFS = -48
 rng = np.random.default_rng(7)
@@ -31,9 +31,9 @@ def time_s(seconds: float) -> Floats:
     return np.arange(to_samples(seconds), dtype=np.float32) / SAMPLE_RATE_HZ
 
 
-def speech(voice: str, words: str) -> Floats:
-    hf_hub_download(VOICES, f"{voice}.onnx.json")
-    speaker = PiperVoice.load(hf_hub_download(VOICES, f"{voice}.onnx"))
+def speech(words: str) -> Floats:
+    hf_hub_download(VOICES, f"{VOICE}.onnx.json")
+    speaker = PiperVoice.load(hf_hub_download(VOICES, f"{VOICE}.onnx"))
     unvarying = SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1.1)
     samples = np.concatenate(
         [sentence.audio_float_array for sentence in speaker.synthesize(words, unvarying)]
@@ -75,19 +75,19 @@ def shot() -> Floats:
     """A blast, and its boom."""
     t = time_s(2.5)
     blast = coloured_noise(rng, len(t), -2) * np.exp(-t / 0.06)
-    return np.asarray(np.tanh(2 * blast + coloured_noise(rng, len(t), -6) * np.exp(-t / 0.45)), np.float32)
+    return np.asarray(np.tanh(blast + 0.35 * coloured_noise(rng, len(t), -5) * np.exp(-t / 0.35)), np.float32)
 
 
 def main(out: Path) -> None:
     script = [  # the second it starts, dB above the background, the sound
-        (2, 9, speech(MAN, "Is this seat free? I am going as far as Perpignan.")),
-        (7, 9, speech(WOMAN, "Yes, of course. We arrive in twenty minutes.")),
+        (2, 9, speech("Is this seat free? I am going as far as Perpignan.")),
+        (7, 9, speech("Thank you. We should arrive in twenty minutes.")),
         (12, 12, chime()),
         (18, 24, scream()),
-        (27, 9, speech(MAN, "I hope that somebody has gone to find the conductor.")),
+        (27, 9, speech("I hope that somebody has gone to find the conductor.")),
         (36, 20, glass()),
-        (44, 8, speech(WOMAN, "The buffet car is at the rear of the train.")),
-        (54, 31, shot()),
+        (44, 8, speech("The buffet car is at the rear of the train.")),
+        (54, 27, shot()),
         (63, 12, chime()),
     ]
     room = synthetic_room(rng)
