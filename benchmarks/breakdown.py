@@ -37,12 +37,8 @@ def main(manifest: Path, folders: list[Path]) -> None:
         for name, scene in json.loads((folder / "truth.json").read_text()).items():
             times_s = [alarm.raised_s for alarm in hubbub.analyze(folder / name)]
             hits = [latest_at(scene["incidents"], second) for second in times_s]
-            blamed = [
-                latest_at(scene["ordinary"], at - 1) for at, hit in zip(times_s, hits, strict=True) if not hit
-            ]
-            causes.update(
-                f"{sound['label'] if sound else 'background'} ({scene['codec']})" for sound in blamed
-            )
+            blamed = [latest_at(scene["ordinary"], at - 1) for at, hit in zip(times_s, hits, strict=True) if not hit]
+            causes.update(f"{sound['label'] if sound else 'background'} ({scene['codec']})" for sound in blamed)
             for sound in scene["incidents"]:
                 keys = [
                     *facets(sound, scene["codec"]),
@@ -56,12 +52,7 @@ def main(manifest: Path, folders: list[Path]) -> None:
                 mistaken.update(facets(sound, scene["codec"]) * (sound in blamed))
 
     rows = [
-        [
-            key,
-            str(count),
-            f"{caught[key] / count:.2f}",
-            f"{mistaken[key]} of {lively[key]}" if lively[key] else "",
-        ]
+        [key, str(count), f"{caught[key] / count:.2f}", f"{mistaken[key]} of {lively[key]}" if lively[key] else ""]
         for key, count in sorted(incidents.items())
     ]
     print(table([["", "incidents", "recall", "lively talk that alarmed"], *rows]))

@@ -34,9 +34,7 @@ sys.exit(bool(status))
 """
 
 
-def write(
-    path: Path, samples: Pcm, *, repeats: int = 1, codec: str = "pcm_s16le", rate_hz: int = 16_000
-) -> Path:
+def write(path: Path, samples: Pcm, *, repeats: int = 1, codec: str = "pcm_s16le", rate_hz: int = 16_000) -> Path:
     with av.open(str(path), "w") as container:
         track = container.add_stream(codec, rate_hz, layout="mono")
         assert isinstance(track, av.AudioStream)

@@ -22,9 +22,7 @@ def hear(model):
             for n, (name, score) in enumerate(heard)
             if name != "gap"
         ]
-        return AlertingStage({"a": model.profile.triggers(Sensitivity.NORMAL, kinds)}, "v").process(
-            [*blocks, *then]
-        )
+        return AlertingStage({"a": model.profile.triggers(Sensitivity.NORMAL, kinds)}, "v").process([*blocks, *then])
 
     return run
 
@@ -85,15 +83,11 @@ def test_a_long_gap_parts_two_incidents_and_a_short_one_does_not(hear):
 names = st.sampled_from(["anger", "fear", "scream", "bang", "glass", "gap", None])
 
 
-@given(
-    st.lists(st.tuples(names, st.sampled_from([0.2, 0.6, 1]), st.sampled_from([0.5, 1, 3, 6])), max_size=40)
-)
+@given(st.lists(st.tuples(names, st.sampled_from([0.2, 0.6, 1]), st.sampled_from([0.5, 1, 3, 6])), max_size=40))
 def test_every_alarm_ends_once_and_alarms_of_a_kind_never_overlap(hear, stretches):
     events = hear(*stretches, QUIET)
     ends = [event for event in events if isinstance(event, AlarmEnded)]
-    assert sorted(end.alarm.id for end in ends) == sorted(
-        {e.id for e in events if isinstance(e, AlarmRaised)}
-    )
+    assert sorted(end.alarm.id for end in ends) == sorted({e.id for e in events if isinstance(e, AlarmRaised)})
     assert all(end.alarm.start_sample < end.alarm.raised_sample <= end.end_sample for end in ends)
     for kind in Kind:
         for earlier, later in itertools.pairwise(end for end in ends if end.alarm.kind == kind):

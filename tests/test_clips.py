@@ -21,9 +21,7 @@ CLIP = Clip(ALARM, 0, AUDIO[:RATE], ())
 def record(until_s, end_s=None, missing=()):
     recorder, clips = ClipRecorder(), []
     for second in range(until_s):
-        events = (
-            [] if second in missing else [AudioChunk("a", second * RATE, seconds(AUDIO, second, second + 1))]
-        )
+        events = [] if second in missing else [AudioChunk("a", second * RATE, seconds(AUDIO, second, second + 1))]
         events += [ALARM] * (second == 40)
         if end_s and second == end_s + 3:
             events.append(AlarmEnded(ALARM, to_samples(end_s), 1))

@@ -17,14 +17,8 @@ from tests.support.audio import DEMO_KINDS, noise, seconds, write_audio
 
 def test_the_demo_finds_the_three_incidents_in_its_script(hubbub_cli):
     alarms = hubbub_cli("demo", "--json").objects
-    assert [(alarm["kind"], alarm["start_s"]) for alarm in alarms] == [
-        ("scream", 18),
-        ("glass", 36),
-        ("bang", 54),
-    ]
-    assert all(
-        alarm["start_s"] < alarm["raised_s"] <= min(alarm["start_s"] + 2, alarm["end_s"]) for alarm in alarms
-    )
+    assert [(alarm["kind"], alarm["start_s"]) for alarm in alarms] == [("scream", 18), ("glass", 36), ("bang", 54)]
+    assert all(alarm["start_s"] < alarm["raised_s"] <= min(alarm["start_s"] + 2, alarm["end_s"]) for alarm in alarms)
 
 
 def test_the_table_lists_each_alarm_and_says_when_there_is_none(hubbub_cli, tmp_path):
@@ -38,9 +32,7 @@ def test_scores_hold_every_emotion_and_sound_and_the_disruptive_sum(hubbub_cli):
     for window in windows:
         assert window["end_s"] - window["start_s"] == 0.5
         assert sum(window[name] for name in (*EMOTIONS, *SOUNDS)) == pytest.approx(1, abs=0.002)
-        assert window["disruptive"] == pytest.approx(
-            sum(window[name] for name in DISRUPTIVE_EMOTIONS), abs=0.001
-        )
+        assert window["disruptive"] == pytest.approx(sum(window[name] for name in DISRUPTIVE_EMOTIONS), abs=0.001)
 
 
 def test_kinds_can_be_switched_off(hubbub_cli):
@@ -52,9 +44,7 @@ def test_each_sensitivity_alarms_on_less_than_the_one_below(model):
         assert rule.raise_at["low"] >= rule.raise_at["normal"] > rule.raise_at["high"] > rule.release_below
 
 
-def test_clips_are_saved_only_when_asked_for_and_are_the_recording_itself(
-    hubbub_cli, tmp_path, monkeypatch, demo
-):
+def test_clips_are_saved_only_when_asked_for_and_are_the_recording_itself(hubbub_cli, tmp_path, monkeypatch, demo):
     monkeypatch.chdir(tmp_path)
     hubbub_cli("demo")
     assert not list(tmp_path.iterdir())
@@ -67,9 +57,7 @@ def test_clips_are_saved_only_when_asked_for_and_are_the_recording_itself(
 def test_the_report_is_one_page_with_a_playable_clip_for_each_alarm(hubbub_cli, tmp_path):
     hostile = shutil.copy(RECORDING, tmp_path / "<script>alert(1).ogg")
     tiny = write_audio(tmp_path / "tiny.wav", noise(0.01))
-    hubbub_cli(
-        "analyze", hostile, tiny, tmp_path / "absent.wav", "--report", tmp_path / "out" / "report.html"
-    )
+    hubbub_cli("analyze", hostile, tiny, tmp_path / "absent.wav", "--report", tmp_path / "out" / "report.html")
     page = (tmp_path / "out" / "report.html").read_text()
     assert "<script>alert" not in page
     assert "&lt;script&gt;alert(1).ogg" in page
@@ -128,8 +116,6 @@ def test_a_mistake_gets_one_line(hubbub_cli, tmp_path, monkeypatch, arguments, s
 
 
 def test_help_loads_nothing_heavy():
-    run = subprocess.run(
-        [sys.executable, "-Ximporttime", "-m", "hubbub", "--help"], capture_output=True, text=True
-    )
+    run = subprocess.run([sys.executable, "-Ximporttime", "-m", "hubbub", "--help"], capture_output=True, text=True)
     assert "analyze" in run.stdout
     assert not re.search("numpy|pydantic|onnxruntime", run.stderr)

@@ -52,10 +52,7 @@ def test_only_the_test_split_is_used_where_there_is_one(folder, hubbub_cli):
     (folder / "labels.csv").write_text("path,label,split\ndemo.wav,scream,train\nquiet.wav,none,test\n")
     assert hubbub_cli("evaluate", folder / "labels.csv", "--json").objects[0]["normal"]["recall"] is None
     assert (
-        hubbub_cli("evaluate", folder / "labels.csv", "--json", "--split", "train").objects[0]["normal"][
-            "recall"
-        ]
-        == 1
+        hubbub_cli("evaluate", folder / "labels.csv", "--json", "--split", "train").objects[0]["normal"]["recall"] == 1
     )
 
 

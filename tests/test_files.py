@@ -52,15 +52,11 @@ def test_lossless_forms_give_identical_alarms(tmp_path, demo, reference, name, c
         ("a.mkv", "libopus", 48_000, "stereo"),
     ],
 )
-def test_other_forms_give_the_same_incidents_and_no_warning(
-    tmp_path, demo, reference, name, codec, rate, layout
-):
+def test_other_forms_give_the_same_incidents_and_no_warning(tmp_path, demo, reference, name, codec, rate, layout):
     path = write_audio(tmp_path / name, demo, codec, rate, layout, video=name.endswith(("mp4", "mkv")))
     alarms = hubbub.analyze(path)
     assert [alarm.kind for alarm in alarms] == DEMO_KINDS
-    assert [alarm.start_s for alarm in alarms] == pytest.approx(
-        [alarm.start_s for alarm in reference], abs=0.5
-    )
+    assert [alarm.start_s for alarm in alarms] == pytest.approx([alarm.start_s for alarm in reference], abs=0.5)
 
 
 @pytest.mark.parametrize("gains", [[0, 1], [1, -1]], ids=["one dead channel", "anti-phase"])
@@ -72,9 +68,7 @@ def test_a_miswired_stereo_microphone_is_still_heard(tmp_path, demo, gains):
 HARMLESS = {
     "silence": lambda demo: np.zeros(30 * RATE, np.int16),
     "dc": lambda demo: np.full(30 * RATE + 77, 20_000, np.int16),
-    "dc that steps": lambda demo: (
-        noise(40) + np.repeat(np.int16([0, 16_000]), [20 * RATE + 999, 20 * RATE - 999])
-    ),
+    "dc that steps": lambda demo: noise(40) + np.repeat(np.int16([0, 16_000]), [20 * RATE + 999, 20 * RATE - 999]),
     "square wave": lambda demo: np.sign(tone(30, 440, -6)) * np.int16(32_767),
     "test tone": lambda demo: tone(30, 1_000, -4),
     "clipped tone": lambda demo: tone(30, 220, 12),
@@ -91,28 +85,19 @@ HARMLESS = {
 
 @pytest.mark.parametrize("name", HARMLESS)
 def test_degenerate_audio_neither_crashes_nor_alarms(tmp_path, demo, hubbub_cli, name):
-    outcome = hubbub_cli(
-        "analyze", write_audio(tmp_path / "a.wav", HARMLESS[name](demo), "pcm_f32le"), "--json"
-    )
+    outcome = hubbub_cli("analyze", write_audio(tmp_path / "a.wav", HARMLESS[name](demo), "pcm_f32le"), "--json")
     assert (outcome.status, outcome.out) == (0, "")
 
 
-@pytest.mark.parametrize(
-    ("name", "says"), [("silence", "flat"), ("clipped noise", "clipped"), ("some nan", "NaN")]
-)
+@pytest.mark.parametrize(("name", "says"), [("silence", "flat"), ("clipped noise", "clipped"), ("some nan", "NaN")])
 def test_a_recording_that_could_hide_an_incident_is_warned_of(tmp_path, demo, hubbub_cli, name, says):
-    assert (
-        says in hubbub_cli("analyze", write_audio(tmp_path / "a.wav", HARMLESS[name](demo), "pcm_f32le")).err
-    )
+    assert says in hubbub_cli("analyze", write_audio(tmp_path / "a.wav", HARMLESS[name](demo), "pcm_f32le")).err
 
 
 def test_nan_samples_and_dc_hide_no_incident(tmp_path, demo, hubbub_cli):
     samples = to_floats(demo) + np.float32(0.2)
     samples[5 * RATE : 5 * RATE + 100] = np.nan
-    assert (
-        hubbub_cli("analyze", write_audio(tmp_path / "a.wav", samples, "pcm_f32le"), "--json").kinds
-        == DEMO_KINDS
-    )
+    assert hubbub_cli("analyze", write_audio(tmp_path / "a.wav", samples, "pcm_f32le"), "--json").kinds == DEMO_KINDS
 
 
 @pytest.mark.parametrize(("start_s", "end_s", "kind"), [(18, 20.3, "scream"), (40, 54.7, "bang")])
@@ -144,9 +129,7 @@ def without_index(path):
         ("a.m4a", without_index, "truncated"),
     ],
 )
-def test_a_bad_file_gets_one_line_and_the_others_are_analysed(
-    tmp_path, scream, hubbub_cli, name, make, cause
-):
+def test_a_bad_file_gets_one_line_and_the_others_are_analysed(tmp_path, scream, hubbub_cli, name, make, cause):
     make(tmp_path / name)
     outcome = hubbub_cli("analyze", tmp_path / name, scream, "--json")
     [line] = outcome.err.splitlines()
@@ -168,9 +151,7 @@ def test_a_bad_file_gets_one_line_and_the_others_are_analysed(
 )
 @pytest.mark.parametrize("kept", [0.4, 0.95])
 def test_a_truncated_file_is_analysed_as_far_as_it_goes(tmp_path, demo, hubbub_cli, name, codec, kept):
-    path = write_audio(
-        tmp_path / name, demo, codec, options={"movflags": "faststart"} if codec == "aac" else None
-    )
+    path = write_audio(tmp_path / name, demo, codec, options={"movflags": "faststart"} if codec == "aac" else None)
     path.write_bytes(path.read_bytes()[: int(kept * path.stat().st_size)])
     outcome = hubbub_cli("analyze", path, "--json")
     assert (outcome.status, outcome.kinds) == (0, ["scream"] if kept < 0.5 else DEMO_KINDS)
@@ -210,9 +191,7 @@ def test_a_long_file_needs_no_more_memory_than_a_short_one(tmp_path, demo, hubbu
     for repeats in (2, 2, 30):  # the first run also imports
         path = write_audio(tmp_path / "a.wav", np.tile(demo, repeats))
         tracemalloc.start()
-        assert (
-            len(hubbub_cli("analyze", path, "--json", "--clips", tmp_path / "clips").objects) == 3 * repeats
-        )
+        assert len(hubbub_cli("analyze", path, "--json", "--clips", tmp_path / "clips").objects) == 3 * repeats
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 2_000_000

@@ -61,9 +61,7 @@ def test_a_wall_clock_stepped_forward_is_a_gap_and_one_stepped_back_never_rewind
 def test_a_leap_in_the_timestamps_is_a_gap_only_as_far_as_time_has_passed():
     stage = IngestStage("a")
     stage.hear(SECOND, NOW)
-    assert stage.hear(Captured(SECOND.samples, 3600 * RATE), NOW + 3 * RATE)[0] == Gap(
-        "a", NOW, NOW + 2 * RATE
-    )
+    assert stage.hear(Captured(SECOND.samples, 3600 * RATE), NOW + 3 * RATE)[0] == Gap("a", NOW, NOW + 2 * RATE)
 
 
 @pytest.mark.parametrize(

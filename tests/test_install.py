@@ -57,6 +57,4 @@ def test_the_demo_runs_offline_and_without_pytorch_from_a_plain_install(tmp_path
     assert [json.loads(line)["kind"] for line in out.splitlines()] == DEMO_KINDS
     assert (tmp_path / "demo.html").read_text().count("<audio") == 3
     train = subprocess.run([command, "train", "list.csv"], capture_output=True, text=True)
-    assert train.stderr.splitlines() == [
-        "hubbub: training needs torch: in a checkout, run pip install '.[train]'"
-    ]
+    assert train.stderr.splitlines() == ["hubbub: training needs torch: in a checkout, run pip install '.[train]'"]

@@ -112,9 +112,7 @@ def test_restarting_ingest_and_sending_audio_twice_changes_no_block(stream, shar
     at = int(share * len(stream))
     repeated = stream[:at] + stream[max(at - overlap, 0) :]
     blocks = [
-        comparable(
-            e for e in VadStage(denoise=False).process(events) if not isinstance(e, Gap | AudioStopped)
-        )
+        comparable(e for e in VadStage(denoise=False).process(events) if not isinstance(e, Gap | AudioStopped))
         for events in (repeated, stream)
     ]
     assert blocks[0] == blocks[1]
@@ -141,9 +139,7 @@ def test_a_time_out_at_any_point_changes_no_alarm_id(triggers, scores):
     for at in range(len(scores)):
         events = AlertingStage(triggers, "v").process([*scores[:at], TimedOut("a"), *scores[at:]])
         assert of_type(events, AlarmRaised) == raised
-        assert sorted(end.alarm.id for end in of_type(events, AlarmEnded)) == sorted(
-            alarm.id for alarm in raised
-        )
+        assert sorted(end.alarm.id for end in of_type(events, AlarmEnded)) == sorted(alarm.id for alarm in raised)
 
 
 @pytest.mark.filterwarnings("ignore::hubbub.AudioWarning")
@@ -170,6 +166,4 @@ def test_cameras_that_share_a_batch_do_not_affect_each_other(model, triggers, st
     other = [AudioChunk("b", 6_000 * n, demo[::-1][6_000 * n :][:6_000]) for n in range(190)]
     mixed = [event for pair in itertools.zip_longest(stream, other) for event in pair if event]
     together, alone = (Pipeline(model, triggers, []).process(events) for events in (mixed, stream))
-    assert [e for e in of_type(together, Scored, AlarmEnded) if e.camera == "a"] == of_type(
-        alone, Scored, AlarmEnded
-    )
+    assert [e for e in of_type(together, Scored, AlarmEnded) if e.camera == "a"] == of_type(alone, Scored, AlarmEnded)

@@ -36,9 +36,7 @@ def test_a_row_is_a_whole_training_recording_unless_it_says_otherwise(read, tmp_
         CLEAN.replace(",", "\t"),
         CLEAN.replace(",", " , "),
         "Recordings, May\n\n" + CLEAN + ",,,,\n\n",
-        CLEAN.replace("path,label", "Path,LABEL")
-        .replace("anger", "Aggression")
-        .replace("baby_cry", "Baby cry"),
+        CLEAN.replace("path,label", "Path,LABEL").replace("anger", "Aggression").replace("baby_cry", "Baby cry"),
         CLEAN.replace("sub/", "sub\\"),
     ],
 )

@@ -19,14 +19,9 @@ class CountingBackend:
 
 def rows_asked_for(model, samples, ask_at):
     second = model.profile.second_opinion.model_copy(update={"ask_at": ask_at})
-    blocks, backend = (
-        VadStage(denoise=False).process([AudioChunk("a", 0, samples)]),
-        CountingBackend(model.backend),
-    )
+    blocks, backend = (VadStage(denoise=False).process([AudioChunk("a", 0, samples)]), CountingBackend(model.backend))
     SerStage(model.profile.model_copy(update={"second_opinion": second}), backend).process(blocks)
-    return sum(block.samples is not None for block in blocks), [
-        backend.rows[name] for name in model.profile.models
-    ]
+    return sum(block.samples is not None for block in blocks), [backend.rows[name] for name in model.profile.models]
 
 
 def test_each_block_is_encoded_once_although_windows_overlap(model, demo):

@@ -48,9 +48,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
 
 
 def test_values_are_read_as_people_mean_them(load):
-    text = (
-        "    coach: 03\n    train: no\n    password: 0123\n    clips: Off\n    kinds: Scream, bang\nclips:\n"
-    )
+    text = "    coach: 03\n    train: no\n    password: 0123\n    clips: Off\n    kinds: Scream, bang\nclips:\n"
     [camera] = load(CAMERA + text).cameras
     assert (camera.coach, camera.train, camera.clips) == ("03", "no", False)
     assert (password_in(camera.address), camera.kinds) == ("0123", {"scream", "bang"})

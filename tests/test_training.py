@@ -35,9 +35,7 @@ PARTS = {
 
 @pytest.fixture(scope="module")
 def library(demo):
-    return Library(
-        Clip.prepare(label, label, True, seconds(demo, *span)) for label in PARTS for span in PARTS[label]
-    )
+    return Library(Clip.prepare(label, label, True, seconds(demo, *span)) for label in PARTS for span in PARTS[label])
 
 
 def test_a_scene_depends_on_its_seed_alone(library):
@@ -50,17 +48,9 @@ def test_a_scene_depends_on_its_seed_alone(library):
 def backbone(tmp_path_factory):
     """A very small Whisper with random weights, in a folder."""
     torch.manual_seed(0)
-    sizes = {
-        "d_model": 24,
-        "encoder_ffn_dim": 24,
-        "decoder_ffn_dim": 24,
-        "encoder_layers": 3,
-        "decoder_layers": 1,
-    }
+    sizes = {"d_model": 24, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24, "encoder_layers": 3, "decoder_layers": 1}
     folder = tmp_path_factory.mktemp("whisper")
-    WhisperModel(
-        WhisperConfig(**sizes, encoder_attention_heads=2, decoder_attention_heads=2)
-    ).save_pretrained(folder)
+    WhisperModel(WhisperConfig(**sizes, encoder_attention_heads=2, decoder_attention_heads=2)).save_pretrained(folder)
     return str(folder)
 
 
@@ -72,21 +62,14 @@ def test_what_is_served_is_what_was_trained(library, model, backbone, tmp_path):
         (FIRST, CnnEncoder(), block_features),
         (SECOND, torch.nn.Sequential(whisper, Probe(whisper.size)), block_waveforms),
     ]:
-        network, example = (
-            Network(encoder).eval(),
-            scene_example(scene, denoise=False, features_of=features_of),
-        )
+        network, example = (Network(encoder).eval(), scene_example(scene, denoise=False, features_of=features_of))
         export(tmp_path, pair, encoder, network.head, example.features.shape[1:])
         with torch.no_grad():
-            logits, _ = network(
-                torch.from_numpy(example.features).float(), torch.from_numpy(example.passed)[None]
-            )
+            logits, _ = network(torch.from_numpy(example.features).float(), torch.from_numpy(example.passed)[None])
         opinions.append(logits.softmax(1).numpy())
 
     def served(**second_opinion):
-        profile = model.profile.model_copy(
-            update={"second_opinion": SECOND.model_copy(update=second_opinion)}
-        )
+        profile = model.profile.model_copy(update={"second_opinion": SECOND.model_copy(update=second_opinion)})
         blocks = VadStage(denoise=False).process([AudioChunk("a", 0, scene.samples)])
         events = SerStage(profile, OnnxBackend(tmp_path, profile.models)).process(blocks)
         return np.array([[event.scores[name] for name in CLASSES] for event in events if event.scores])
@@ -125,26 +108,13 @@ def test_an_interrupted_run_resumes_to_the_very_same_weights(library, tmp_path, 
 def test_train_learns_from_a_manifest_and_analyze_uses_the_result(demo, backbone, tmp_path, hubbub_cli):
     write_audio(tmp_path / "demo.wav", demo)
     (tmp_path / "sealed.wav").write_text("opening this would fail")
-    rows = [
-        f"demo.wav,{label},{label}{start},train,{start},{end}"
-        for label in PARTS
-        for start, end in PARTS[label]
-    ]
+    rows = [f"demo.wav,{label},{label}{start},train,{start},{end}" for label in PARTS for start, end in PARTS[label]]
     header = "path,label,group,split,start_s,end_s"
     (tmp_path / "list.csv").write_text("\n".join([header, *rows, "sealed.wav,bang,other,test,,"]))
     out = tmp_path / "mine"
 
     outcome = hubbub_cli(
-        "train",
-        tmp_path / "list.csv",
-        "--out",
-        out,
-        "--backbone",
-        backbone,
-        "--steps",
-        60,
-        "--validation-hours",
-        0.3,
+        "train", tmp_path / "list.csv", "--out", out, "--backbone", backbone, "--steps", 60, "--validation-hours", 0.3
     )
     assert outcome.status == 0
     assert "will never alarm" in outcome.err

@@ -35,9 +35,7 @@ def speech(words: str) -> Floats:
     hf_hub_download(VOICES, f"{VOICE}.onnx.json")
     speaker = PiperVoice.load(hf_hub_download(VOICES, f"{VOICE}.onnx"))
     unvarying = SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1.1)
-    samples = np.concatenate(
-        [sentence.audio_float_array for sentence in speaker.synthesize(words, unvarying)]
-    )
+    samples = np.concatenate([sentence.audio_float_array for sentence in speaker.synthesize(words, unvarying)])
     return to_floats(convert_whole(samples[None], speaker.config.sample_rate))
 
 

@@ -79,17 +79,15 @@ class Detector:
         if self._is_finished:
             raise HubbubError("this detector has finished; make a new one for a new stream")
         channels, step = _channels(samples), PIECE_S * self._converter.rate_hz
-        events = []
+        events: list[Event] = []
         for start in range(0, channels.shape[1], step):
             piece = self._converter.convert(scale_to_floats(channels[:, start : start + step]))
-            events += [
-                event for event in self._analysis.hear(Captured(piece)) if isinstance(event, AlarmEvent)
-            ]
+            events += [event for event in self._analysis.hear(Captured(piece)) if isinstance(event, AlarmEvent)]
         invalid = ["NaN or infinite samples count as silence"] if self._converter.invalid_samples else []
         for warning in {*invalid, *self._analysis.warnings} - self._warned:
             self._warned.add(warning)
             warnings.warn(warning, AudioWarning, stacklevel=3)
-        return list(events)
+        return events
 
     def _finish(self) -> list[Event]:
         if self._is_finished:
@@ -108,9 +106,7 @@ def _choice(choices: type[_Choice], word: str) -> _Choice:
     try:
         return choices(word)
     except ValueError:
-        raise SettingsError(
-            f"{choices.__name__.lower()} {word!r} is not one of {', '.join(choices)}"
-        ) from None
+        raise SettingsError(f"{choices.__name__.lower()} {word!r} is not one of {', '.join(choices)}") from None
 
 
 def _channels(samples: ArrayLike) -> np.ndarray:
@@ -122,9 +118,7 @@ def _channels(samples: ArrayLike) -> np.ndarray:
     if array.dtype.kind == "f" and array.size and max(array.max(), -array.min()) > 100:
         finite = np.abs(array[np.isfinite(array)])
         if np.count_nonzero(finite > 2) > finite.size / 2:  # clipping these would leave nothing to hear
-            raise UnreadableAudioError(
-                "float samples must lie from -1 to 1; these look like unscaled integers"
-            )
+            raise UnreadableAudioError("float samples must lie from -1 to 1; these look like unscaled integers")
     # A second axis this long cannot be channels, so the array has a row per channel, as librosa loads it.
     return array[None] if array.ndim == 1 else array if array.shape[1] > MOST_CHANNELS else array.T
 

@@ -62,14 +62,10 @@ def _parser() -> argparse.ArgumentParser:
     lines.add_argument("--json", action="store_true", help="print one JSON object per alarm")
     lines.add_argument("--scores", action="store_true", help="print one JSON object per scored window")
     output.add_argument("--kinds", type=_kinds, default=list(Kind), help=f"only some of {','.join(Kind)}")
-    output.add_argument(
-        "--report", type=local_path, metavar="FILE.html", help="write a page with playable clips"
-    )
+    output.add_argument("--report", type=local_path, metavar="FILE.html", help="write a page with playable clips")
     output.add_argument("--clips", type=local_path, metavar="FOLDER", help="save each alarm's clip as WAV")
 
-    parser = _Parser(
-        prog="hubbub", description="Hears quarrels, screams, bangs and breaking glass on trains."
-    )
+    parser = _Parser(prog="hubbub", description="Hears quarrels, screams, bangs and breaking glass on trains.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     commands.add_parser("demo", parents=[output], help="analyse a bundled recording")
@@ -86,9 +82,7 @@ def _parser() -> argparse.ArgumentParser:
 
     train = commands.add_parser("train", help="train and calibrate a model on labelled recordings")
     train.add_argument("manifest", type=local_path, metavar="MANIFEST", help="a CSV file: path, label, group")
-    train.add_argument(
-        "--out", type=local_path, default=Path("trained"), metavar="FOLDER", help="(%(default)s)"
-    )
+    train.add_argument("--out", type=local_path, default=Path("trained"), metavar="FOLDER", help="(%(default)s)")
     train.add_argument("--steps", type=_count, default=DEFAULT_TRAINING_STEPS, help="(%(default)s)")
     train.add_argument("--seed", type=_count, default=0, help="(%(default)s)")
     train.add_argument(
@@ -98,18 +92,13 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument("--denoise", action="store_true", help="feed the model denoised audio")
     train.add_argument(
-        "--validation-hours",
-        type=_positive,
-        default=24,
-        help="of scenes to choose thresholds on (%(default)s)",
+        "--validation-hours", type=_positive, default=24, help="of scenes to choose thresholds on (%(default)s)"
     )
 
     evaluate = commands.add_parser("evaluate", parents=[model], help="measure a model on labelled recordings")
     evaluate.add_argument("labels", type=local_path, metavar="LABELS", help="a CSV manifest, or a JSON file")
     evaluate.add_argument("--split", help="the manifest's split to use (test, if it has one)")
-    evaluate.add_argument(
-        "--plot", type=local_path, metavar="FILE.png", help="save the trade-off as a picture"
-    )
+    evaluate.add_argument("--plot", type=local_path, metavar="FILE.png", help="save the trade-off as a picture")
     evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
     return parser
 

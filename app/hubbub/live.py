@@ -31,28 +31,26 @@ class LiveRun:
     def __init__(self, settings: Settings) -> None:
         self._cameras = [camera for camera in settings.cameras if camera.enabled]
         model = Model.load(settings.profile)
-        triggers = {
+        self._triggers = {
             camera.id: model.profile.triggers(camera.sensitivity or settings.sensitivity, camera.kinds)
             for camera in self._cameras
         }
         with_clips = [camera.id for camera in self._cameras if camera.clips]
-        self._pipeline = Pipeline(model, triggers, with_clips)
+        self._pipeline = Pipeline(model, self._triggers, with_clips)
         # Clips from before they were switched off must still expire.
-        self._folder = (
-            ClipFolder(settings.clips.folder) if with_clips or settings.clips.folder.is_dir() else None
-        )
+        self._folder = ClipFolder(settings.clips.folder) if with_clips or settings.clips.folder.is_dir() else None
         self._keep_s = settings.clips.keep_hours * 3600
         self._unstored: deque[Clip] = deque()
         self._announcer = Announcer(self._cameras)
         self._watchdog = Watchdog()
-        self._inbox: queue.Queue[list[IngestEvent]] = queue.Queue(
-            _QUEUED_PIECES_PER_CAMERA * len(self._cameras)
-        )
+        self._inbox: queue.Queue[list[IngestEvent]] = queue.Queue(_QUEUED_PIECES_PER_CAMERA * len(self._cameras))
 
     def run(self, stopping: threading.Event) -> None:
         """Until `stopping` is set. Then it ends the open alarms and stores their clips."""
         for camera in self._cameras:
-            log.info("connecting", camera=camera.id, address=str(camera.address))
+            log.info(
+                "connecting", camera=camera.id, address=str(camera.address), kinds=" ".join(self._triggers[camera.id])
+            )
             self._announcer.state(StateChanged(camera.id, CameraState.UNREACHABLE, "not connected yet"))
             arguments = (camera.id, camera.address, self._inbox.put, stopping)
             threading.Thread(target=listen, args=arguments, name=camera.id, daemon=True).start()
@@ -64,9 +62,7 @@ class LiveRun:
                 chores_due_s = time.monotonic() + min(_CHORES_EVERY_S, self._keep_s)
                 self._expire_clips()
                 self._store_clips()
-        self._handle(
-            [*self._watchdog.check(self._take_inbox(), time.monotonic()), *self._watchdog.stop_all()]
-        )
+        self._handle([*self._watchdog.check(self._take_inbox(), time.monotonic()), *self._watchdog.stop_all()])
         self._store_clips()
         log.info("stopped", clips_lost=len(self._unstored))
 

@@ -33,10 +33,7 @@ class Model:
 
 class Pipeline:
     def __init__(
-        self,
-        model: Model,
-        triggers: Mapping[str, Mapping[Kind, Trigger]],
-        cameras_with_clips: Collection[str],
+        self, model: Model, triggers: Mapping[str, Mapping[Kind, Trigger]], cameras_with_clips: Collection[str]
     ) -> None:
         self._vad = VadStage(denoise=model.profile.denoise)
         self._ser = SerStage(model.profile, model.backend)
@@ -47,15 +44,11 @@ class Pipeline:
         """The events themselves, then all that they lead to."""
         audio = [event for event in events if isinstance(event, AudioEvent)]
         scores = self._ser.process(self._vad.process(audio))
-        alarms = self._alerting.process(
-            [*scores, *(event for event in events if isinstance(event, TimedOut))]
-        )
+        alarms = self._alerting.process([*scores, *(event for event in events if isinstance(event, TimedOut))])
 
         evidence: dict[str, list[ClipEvent]] = {}
         for event in (*events, *alarms):
             if event.camera in self._recorders and isinstance(event, ClipEvent):
                 evidence.setdefault(event.camera, []).append(event)
-        clips = [
-            clip for camera, batch in evidence.items() for clip in self._recorders[camera].process(batch)
-        ]
+        clips = [clip for camera, batch in evidence.items() for clip in self._recorders[camera].process(batch)]
         return [*events, *(event for event in scores if isinstance(event, Scored)), *alarms, *clips]

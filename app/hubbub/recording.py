@@ -45,9 +45,7 @@ class Alarm:
 
 
 class Analysis:
-    def __init__(
-        self, model: Model, triggers: Mapping[Kind, Trigger], name: str, *, clips: bool = False
-    ) -> None:
+    def __init__(self, model: Model, triggers: Mapping[Kind, Trigger], name: str, *, clips: bool = False) -> None:
         self._ingest = IngestStage(name)
         self._pipeline = Pipeline(model, {name: triggers}, [name] if clips else [])
         self.warnings: list[str] = []

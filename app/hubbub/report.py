@@ -22,9 +22,7 @@ from hubbub_core.spectrum import BAND_COUNT, BAND_HZ
 from hubbub_core.vocabulary import Kind, Sensitivity
 
 _CLIP_BIT_RATE = 40_000  # as WAV, a hundred alarms would make a page of 100 MB
-_HZ_TICKS = {
-    f"{hz / 1000:g} kHz": 1 - np.searchsorted(BAND_HZ, hz) / BAND_COUNT for hz in (500, 2_000, 5_000)
-}
+_HZ_TICKS = {f"{hz / 1000:g} kHz": 1 - np.searchsorted(BAND_HZ, hz) / BAND_COUNT for hz in (500, 2_000, 5_000)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +72,7 @@ class Section:
 
 class Report:
     def __init__(self, profile: Profile, triggers: Mapping[Kind, Trigger], sensitivity: Sensitivity) -> None:
-        self._facts = {
-            "model_version": profile.model_version,
-            "triggers": triggers,
-            "sensitivity": sensitivity,
-        }
+        self._facts = {"model_version": profile.model_version, "triggers": triggers, "sensitivity": sensitivity}
         self._triggers = triggers
         self._files: list[dict[str, object]] = []
         self.failures: list[str] = []
@@ -101,18 +95,14 @@ class Report:
         page = templates.get_template("report.html.jinja")
         path.touch(0o600)  # it holds passengers' voices
         with path.open("w", encoding="utf-8", errors="replace") as file:
-            file.writelines(
-                page.generate(files=self._files, failures=self.failures, hz=_HZ_TICKS, **self._facts)
-            )
+            file.writelines(page.generate(files=self._files, failures=self.failures, hz=_HZ_TICKS, **self._facts))
 
 
 def _panel(strip: Strip) -> Panel:
     picture = io.BytesIO()
     level_db = 10 * np.log10(strip.power.T + 1e-12)
     loudest_db = max(float(np.quantile(level_db, 0.999)), -70)
-    imsave(
-        picture, level_db, loudest_db - 65, loudest_db, "magma", "jpeg", "lower", pil_kwargs={"quality": 85}
-    )
+    imsave(picture, level_db, loudest_db - 65, loudest_db, "magma", "jpeg", "lower", pil_kwargs={"quality": 85})
     curves = {}
     for kind, evidence in strip.evidence.items():
         edges = np.linspace(0, 1_000, len(evidence) + 1)[1:]

@@ -62,7 +62,5 @@ def parse_address(url: str, username: str | None = None, password: str | None = 
 def local_path(name: str | os.PathLike[str]) -> Path:
     """Errors about a file quote its name, so a URL given in its place is stopped here."""
     if re.match(r"\s*(\w\w+://|rtsps?:/)", os.fspath(name), re.IGNORECASE):
-        raise HubbubError(
-            "expected a file but got a URL; a camera goes to `hubbub probe`, or in a settings file"
-        )
+        raise HubbubError("expected a file but got a URL; a camera goes to `hubbub probe`, or in a settings file")
     return Path(name)

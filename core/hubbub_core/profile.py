@@ -70,21 +70,13 @@ class Profile(BaseModel):
         pairs = [pair for pair in (self.first_opinion, self.second_opinion) if pair]
         return [model for pair in pairs for model in (pair.encoder, pair.head)]
 
-    def triggers(
-        self, sensitivity: Sensitivity, kinds: Collection[Kind] = tuple(Kind)
-    ) -> dict[Kind, Trigger]:
-        return {
-            kind: Trigger(rule, rule.raise_at[sensitivity])
-            for kind, rule in self.rules.items()
-            if kind in kinds
-        }
+    def triggers(self, sensitivity: Sensitivity, kinds: Collection[Kind] = tuple(Kind)) -> dict[Kind, Trigger]:
+        return {kind: Trigger(rule, rule.raise_at[sensitivity]) for kind, rule in self.rules.items() if kind in kinds}
 
     @model_validator(mode="after")
     def _scores_exist(self) -> Self:
         asked_about = self.second_opinion.asked_about if self.second_opinion else ()
-        if missing := {*EMOTIONS, *asked_about, *(rule.score for rule in self.rules.values())} - set(
-            self.classes
-        ):
+        if missing := {*EMOTIONS, *asked_about, *(rule.score for rule in self.rules.values())} - set(self.classes):
             raise ValueError(f"classes lacks {', '.join(sorted(missing))}")
         return self
 

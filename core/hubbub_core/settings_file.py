@@ -18,14 +18,8 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.settings import ENVIRONMENT_PREFIX, CameraSettings, ClipSettings, Settings
 
 MAX_FILE_BYTES = 16 * 2**20
-_KEYS = {
-    None: Settings.model_fields,
-    "cameras": CameraSettings.model_fields,
-    "clips": ClipSettings.model_fields,
-}
-_VARIABLES = [
-    key.upper() for key in (*Settings.model_fields, *(f"clips__{k}" for k in ClipSettings.model_fields))
-]
+_KEYS = {None: Settings.model_fields, "cameras": CameraSettings.model_fields, "clips": ClipSettings.model_fields}
+_VARIABLES = [key.upper() for key in (*Settings.model_fields, *(f"clips__{k}" for k in ClipSettings.model_fields))]
 
 
 class _TextConstructor(SafeConstructor):

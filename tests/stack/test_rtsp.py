@@ -37,29 +37,18 @@ def between_s(earlier, later):
     return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
 
 
-def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers(
-    server, tmp_path, demo, rumble
-):
+def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers(server, tmp_path, demo, rumble):
     camera = server.publish("coach3", rumble)
-    with Running(
-        configure(tmp_path, front={"url": server.url("coach3"), "train": "9713", "coach": "03"})
-    ) as run:
+    with Running(configure(tmp_path, front={"url": server.url("coach3"), "train": "9713", "coach": "03"})) as run:
         run.wait_for(state="listening")
         camera.play(seconds(demo, 7, 27))
         raised = run.wait_for(event="alarm_raised")
-        assert (raised["kind"], raised["camera"], raised["train"], raised["coach"]) == (
-            "scream",
-            "front",
-            "9713",
-            "03",
-        )
+        assert (raised["kind"], raised["camera"], raised["train"], raised["coach"]) == ("scream", "front", "9713", "03")
         assert abs(between_s(raised["raised"], datetime.now(UTC).isoformat())) < 60  # the clock is the wall's
         ended = run.wait_for(event="alarm_ended", id=raised["id"])
         stored = run.wait_for(event="clip_stored", id=raised["id"])
         assert between_s(stored["clip_start"], raised["start"]) == 10
-        assert (
-            len(read_whole(tmp_path / stored["clip"])) / RATE == between_s(raised["start"], ended["end"]) + 20
-        )
+        assert len(read_whole(tmp_path / stored["clip"])) / RATE == between_s(raised["start"], ended["end"]) + 20
         assert [alarm.kind for alarm in hubbub.analyze(stored["clip"])] == ["scream"]
 
         server.kill()
@@ -78,9 +67,7 @@ def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers
         assert quote(PASSWORD, safe="") not in run.output()
 
 
-def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one(
-    server, tmp_path, demo, rumble
-):
+def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one(server, tmp_path, demo, rumble):
     camera = server.publish("sound", rumble)
     server.publish("video", None)
     server.publish("flat", np.zeros(RATE, np.int16))
@@ -104,9 +91,7 @@ def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one
             assert run.stop() == 0
 
     states = {event["camera"]: event["state"] for event in run.events if "state" in event}
-    assert states == {state: state for state in faults} | dict.fromkeys(
-        ["all", "bangs", "private"], "listening"
-    )
+    assert states == {state: state for state in faults} | dict.fromkeys(["all", "bangs", "private"], "listening")
     assert {event["camera"] for event in run.events if event["event"] == "alarm_raised"} == {"all", "private"}
     assert ["-all-scream-" in clip.name for clip in (tmp_path / "clips").iterdir()] == [True]
     assert mute.refused_logins == 1

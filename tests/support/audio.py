@@ -24,16 +24,12 @@ def tone(duration_s, hz, dbfs):
 
 def frame_of(channels, rate, layout="mono"):
     """(channel, sample) floats as one interleaved frame."""
-    frame = av.AudioFrame.from_ndarray(
-        np.ascontiguousarray(channels.T, np.float32).reshape(1, -1), "flt", layout
-    )
+    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(channels.T, np.float32).reshape(1, -1), "flt", layout)
     frame.sample_rate = rate
     return frame
 
 
-def write_audio(
-    path, samples, codec="pcm_s16le", rate=RATE, layout="mono", gains=None, video=False, options=None
-):
+def write_audio(path, samples, codec="pcm_s16le", rate=RATE, layout="mono", gains=None, video=False, options=None):
     """16 kHz samples, as PCM or floats, to any form that FFmpeg can write."""
     mono = to_floats(samples) if samples.dtype == np.int16 else samples
     mono = mono if rate == RATE else resample_poly(mono, rate, RATE)

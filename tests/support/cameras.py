@@ -145,11 +145,7 @@ class _MuteSession(socketserver.StreamRequestHandler):
             lines = itertools.takewhile(bool, (line.decode().strip() for line in self.rfile))
             headers = dict(line.split(": ", 1) for line in lines)
             status, body = "200 OK", self._DESCRIPTION if method == "DESCRIBE" else ""
-            extra = (
-                "Session: 1\r\nTransport: RTP/AVP/TCP;unicast;interleaved=0-1"
-                if method == "SETUP"
-                else "X: y"
-            )
+            extra = "Session: 1\r\nTransport: RTP/AVP/TCP;unicast;interleaved=0-1" if method == "SETUP" else "X: y"
             if method != "OPTIONS" and not self._is_authorised(method, headers.get("Authorization")):
                 status, body, extra = "401 Unauthorized", "", 'WWW-Authenticate: Digest realm="r", nonce="n"'
             head = f"RTSP/1.0 {status}\r\nCSeq: {headers['CSeq']}\r\n{extra}\r\nContent-Length: {len(body)}"

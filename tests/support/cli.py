@@ -29,9 +29,7 @@ class Running:
         self.log_path = config.with_suffix(".log")
         with self.log_path.open("w") as log:
             command = [sys.executable, "-m", "hubbub", "run", config]
-            self.process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
-            )
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment)
         self.events, self._unseen = [], queue.Queue()
         self._reader = threading.Thread(target=self._read)
         self._reader.start()

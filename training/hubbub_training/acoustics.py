@@ -42,9 +42,7 @@ def synthetic_room(rng: np.random.Generator) -> Floats:
     time_s = np.arange(to_samples(min(decay_s, 0.7)), dtype=np.float32) / SAMPLE_RATE_HZ
     bright, dull = rng.standard_normal((2, len(time_s)), np.float32)
     dull = np.convolve(dull, np.hanning(9) / 2, "same")
-    tail = bright * 10 ** (-3 * time_s / (decay_s * rng.uniform(0.4, 1))) + dull * 10 ** (
-        -3 * time_s / decay_s
-    )
+    tail = bright * 10 ** (-3 * time_s / (decay_s * rng.uniform(0.4, 1))) + dull * 10 ** (-3 * time_s / decay_s)
     tail[rng.integers(30, 500, 6)] += rng.normal(0, 6, 6)
     tail *= 10 ** (rng.uniform(-12, 10) / 20) / np.sqrt(np.sum(tail**2))
     tail[0] = 1

@@ -61,9 +61,7 @@ def _join(examples: list[Example], lessons: Lessons, rng: np.random.Generator) -
     passed = np.stack([example.passed for example in examples])
     count = int(passed.sum()) // _BLOCKS_MULTIPLE * _BLOCKS_MULTIPLE
     passed.flat[np.flatnonzero(passed)[count:]] = False
-    features = np.concatenate(
-        [lessons.vary(example.features.astype(np.float32), rng) for example in examples]
-    )
+    features = np.concatenate([lessons.vary(example.features.astype(np.float32), rng) for example in examples])
     targets = np.concatenate([example.targets for example in examples])
     weights = np.concatenate([example.weights for example in examples])
     return Batch(int(rng.integers(2**31)), passed, features[:count], targets[:count], weights[:count])

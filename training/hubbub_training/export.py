@@ -25,17 +25,13 @@ dynamic_batching {{ }}
 """
 
 
-def export(
-    repository: Path, models: ModelPair, encoder: nn.Module, head: Head, block_shape: tuple[int, ...]
-) -> None:
+def export(repository: Path, models: ModelPair, encoder: nn.Module, head: Head, block_shape: tuple[int, ...]) -> None:
     _write(repository, models.encoder, encoder, block_shape)
     _write(repository, models.head, nn.Sequential(head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
 
 
 def model_version(repository: Path, models: list[str]) -> str:
-    return hashlib.sha256(b"".join(model_path(repository, name).read_bytes() for name in models)).hexdigest()[
-        :12
-    ]
+    return hashlib.sha256(b"".join(model_path(repository, name).read_bytes() for name in models)).hexdigest()[:12]
 
 
 def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> None:

@@ -19,9 +19,7 @@ _WEIGHT_DECAY = 0.1
 log = structlog.get_logger()
 
 
-def fit(
-    make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, seed: int, checkpoint: Path
-) -> Network:
+def fit(make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, seed: int, checkpoint: Path) -> Network:
     """Trains, or goes on from the checkpoint. Returns the running average of the weights."""
     torch.manual_seed(seed)
     network = Network(make_encoder())
@@ -62,9 +60,7 @@ def fast_arithmetic() -> torch.autocast:
 def _learn(network: Network, batch: Batch) -> float:
     torch.manual_seed(batch.seed)
     with fast_arithmetic():
-        window_logits, block_logits = network(
-            torch.from_numpy(batch.features), torch.from_numpy(batch.passed)
-        )
+        window_logits, block_logits = network(torch.from_numpy(batch.features), torch.from_numpy(batch.passed))
     targets, weights = torch.from_numpy(batch.targets), torch.from_numpy(batch.weights)
     window_loss, block_loss = (
         (functional.cross_entropy(logits.float(), targets, reduction="none") * weights).sum() / weights.sum()

@@ -16,9 +16,7 @@ _COLUMNS = ("path", "label", "group", "corpus", "split", "strong", "start_s", "e
 # An alarm's kind may stand for its class, and `none` is a recording in which nothing happens.
 _LABEL_OF_WORD = {label: label for label in LABELS} | {"none": "background"}
 _LABEL_OF_WORD |= {str(kind): name for kind, name in CLASS_OF_KIND.items()}
-_STRONG = dict.fromkeys(["", "1", "1.0", "true", "yes"], True) | dict.fromkeys(
-    ["0", "0.0", "false", "no"], False
-)
+_STRONG = dict.fromkeys(["", "1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,9 +118,7 @@ def _seconds(row: dict[str, str], column: str, default: float) -> float:
     cell = row[column]
     whole, comma, fraction = cell.partition(",")
     if comma and len(fraction) == 3 and whole not in ("", "0"):
-        raise ValueError(
-            f"{column} is {cell!r}, which may mean {whole}.{fraction} or {whole}{fraction}; write one"
-        )
+        raise ValueError(f"{column} is {cell!r}, which may mean {whole}.{fraction} or {whole}{fraction}; write one")
     try:
         return float(cell.replace(",", ".")) if cell else default
     except ValueError:

@@ -47,13 +47,7 @@ class Result:
 def for_rules(events: Iterable[object]) -> list[Scored]:
     """Only the blocks and scores that rules read, so that days of audio fit in memory."""
     return [
-        Scored(
-            e.camera,
-            e.start_sample,
-            e.end_sample,
-            e.level_db,
-            {name: e.scores[name] for name in KIND_OF_CLASS},
-        )
+        Scored(e.camera, e.start_sample, e.end_sample, e.level_db, {name: e.scores[name] for name in KIND_OF_CLASS})
         for e in events
         if isinstance(e, Scored) and e.scores
     ]

@@ -52,9 +52,7 @@ class Probe(nn.Sequential):
 
     def __init__(self, size: int) -> None:
         standardise = nn.BatchNorm1d(size, affine=False, momentum=0.02)
-        super().__init__(
-            standardise, nn.Dropout(0.2), nn.Linear(size, 256), nn.GELU(), nn.Linear(256, EMBEDDING_SIZE)
-        )
+        super().__init__(standardise, nn.Dropout(0.2), nn.Linear(size, 256), nn.GELU(), nn.Linear(256, EMBEDDING_SIZE))
 
 
 class Head(nn.Module):
@@ -65,10 +63,7 @@ class Head(nn.Module):
         self.query = nn.Linear(2 * EMBEDDING_SIZE, _POOLS * _KEY_SIZE)
         self.recency = nn.Parameter(torch.linspace(-1, 1, WINDOW_BLOCKS)[:, None].repeat(1, _POOLS))
         self.classify = nn.Sequential(
-            nn.Linear(2 * EMBEDDING_SIZE + _VALUE_SIZE, 256),
-            nn.ReLU(),
-            nn.Dropout(0.2),
-            nn.Linear(256, len(CLASSES)),
+            nn.Linear(2 * EMBEDDING_SIZE + _VALUE_SIZE, 256), nn.ReLU(), nn.Dropout(0.2), nn.Linear(256, len(CLASSES))
         )
 
     def forward(self, windows: Tensor) -> Tensor:

@@ -23,11 +23,7 @@ from hubbub_training.whisper import FrozenWhisper
 
 FIRST = ModelPair(encoder="hubbub_encoder", head="hubbub_head")
 SECOND = SecondOpinion(
-    encoder="hubbub_voice_encoder",
-    head="hubbub_voice_head",
-    asked_about=("anger", "fear"),
-    ask_at=0.5,
-    weight=0.7,
+    encoder="hubbub_voice_encoder", head="hubbub_voice_head", asked_about=("anger", "fear"), ask_at=0.5, weight=0.7
 )
 _SECOND_SHARE_OF_STEPS = 0.1  # most of it is pretrained
 
@@ -49,9 +45,7 @@ def train_first(library: Library, plan: Plan, checkpoint: Path, repository: Path
     export(repository, FIRST, network.encoder, network.head, FEATURE_SHAPE)
 
 
-def train_second(
-    library: Library, plan: Plan, whisper: FrozenWhisper, checkpoint: Path, repository: Path
-) -> None:
+def train_second(library: Library, plan: Plan, whisper: FrozenWhisper, checkpoint: Path, repository: Path) -> None:
     """A probe on Whisper, on speech alone. It never sees the first opinion, so their mistakes differ."""
 
     def describe(blocks: Sequence[Block]) -> Floats:

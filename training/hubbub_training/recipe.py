@@ -39,15 +39,11 @@ def train(
 ) -> dict[Sensitivity, Result]:
     """Never opens a recording of the test split. Run it again to resume."""
     recordings = [it for it in manifest.read_manifest(manifest_path) if it.split != manifest.TEST]
-    held_out = {it.group for it in recordings if it.split == manifest.VALIDATION} or validation_groups(
-        recordings
-    )
+    held_out = {it.group for it in recordings if it.split == manifest.VALIDATION} or validation_groups(recordings)
     labels = {it.label for it in recordings if it.group not in held_out}
     kinds = [kind for kind, name in CLASS_OF_KIND.items() if name in labels]
     if not kinds:
-        raise SettingsError(
-            f"{manifest_path}: nothing to train on is labelled {', '.join(CLASS_OF_KIND.values())}"
-        )
+        raise SettingsError(f"{manifest_path}: nothing to train on is labelled {', '.join(CLASS_OF_KIND.values())}")
     if not held_out:
         raise SettingsError(f"{manifest_path}: too few groups to hold any out for validation")
     if unlearnt := [str(kind) for kind in CLASS_OF_KIND if kind not in kinds]:
@@ -62,9 +58,7 @@ def train(
     learnt_from = [clip for clip in clips if clip.group not in held_out]
     train_first(Library(learnt_from), plan, _checkpoint(out, learnt_from, plan), out)
     if whisper:
-        train_second(
-            Library(learnt_from), plan, whisper, _checkpoint(out, learnt_from, (plan, backbone)), out
-        )
+        train_second(Library(learnt_from), plan, whisper, _checkpoint(out, learnt_from, (plan, backbone)), out)
 
     profile = Profile(
         model_version="",
@@ -75,10 +69,8 @@ def train(
         classes=CLASSES,
         rules={},
     )
-    library, backend = (
-        Library(clip for clip in clips if clip.group in held_out),
-        OnnxBackend(out, profile.models),
-    )
+    library = Library(clip for clip in clips if clip.group in held_out)
+    backend = OnnxBackend(out, profile.models)
     numbers = range(math.ceil(validation_hours * 3600 / VALIDATION.seconds))
     trials = [
         score_scene(SceneMixer(library, VALIDATION, [_VALIDATION_SEED, number]).mix(), profile, backend)
@@ -108,9 +100,7 @@ def _load(recordings: list[manifest.Recording]) -> list[Clip]:
         for it in parts:
             part = samples[to_samples(it.start_s) : to_samples(min(it.end_s, to_seconds(len(samples))))]
             if not len(part) or part.min() == part.max():
-                raise SettingsError(
-                    f"{path}: there is only silence from {it.start_s:g} s on; nothing to learn"
-                )
+                raise SettingsError(f"{path}: there is only silence from {it.start_s:g} s on; nothing to learn")
             clips.append(Clip.prepare(it.label, it.group, it.strong, part))
     return clips
 

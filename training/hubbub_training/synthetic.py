@@ -89,9 +89,7 @@ def _squeal(rng: Rng) -> Floats:
     out = coloured_noise(rng, length, -2) * np.float32(rng.uniform(0, 0.3))
     for _ in range(rng.integers(1, 5)):
         hz = rng.uniform(500, 5_000) * (1 + rng.uniform(0, 0.006) * wander(rng, length, 0.1))
-        out += _tone(hz, int(rng.integers(1, 4)), 2) * np.exp(
-            0.8 * wander(rng, length, rng.uniform(0.05, 0.5))
-        )
+        out += _tone(hz, int(rng.integers(1, 4)), 2) * np.exp(0.8 * wander(rng, length, rng.uniform(0.05, 0.5)))
     return out * np.hanning(length).astype(np.float32) ** 0.3
 
 

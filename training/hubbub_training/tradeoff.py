@@ -16,9 +16,7 @@ def sweep(trials: Sequence[Trial], profile: Profile) -> list[Result]:
     """From strict to lax: the normal thresholds, shifted in log-odds."""
     normal = profile.triggers(Sensitivity.NORMAL)
     return [
-        measure(
-            trials, {kind: Trigger(it.rule, expit(logit(it.raise_at) + shift)) for kind, it in normal.items()}
-        )
+        measure(trials, {kind: Trigger(it.rule, expit(logit(it.raise_at) + shift)) for kind, it in normal.items()})
         for shift in np.linspace(3, -3, 13)
     ]
 
@@ -34,13 +32,9 @@ def as_text(curve: Sequence[Result]) -> str:
 def save_plot(curve: Sequence[Result], points: Mapping[Sensitivity, Result], path: Path) -> None:
     figure = Figure(figsize=(6.4, 4), layout="constrained")
     axes = figure.subplots()
-    axes.plot(
-        [it.false_alarms_per_hour for it in curve], [it.recall or 0 for it in curve], color="0.5", marker="."
-    )
+    axes.plot([it.false_alarms_per_hour for it in curve], [it.recall or 0 for it in curve], color="0.5", marker=".")
     for level, result in points.items():
-        axes.plot(
-            result.false_alarms_per_hour, result.recall or 0, "o", markersize=9, label=level, clip_on=False
-        )
+        axes.plot(result.false_alarms_per_hour, result.recall or 0, "o", markersize=9, label=level, clip_on=False)
     axes.set_xscale("symlog", linthresh=1)
     axes.xaxis.set_major_formatter("{x:g}")
     title = f"{curve[0].incidents} incidents in {curve[0].hours:.1f} hours"

@@ -45,9 +45,7 @@ def read_truth(path: Path, split: str | None = None) -> dict[Path, list[Incident
         if split in (None, it.split) and it.label != ROOM and (it.strong or not kind):
             truth[it.path] += [Incident(kind, it.start_s, it.end_s)] if kind else []
     if not truth:
-        raise SettingsError(
-            f"{path}: it has nothing to evaluate" + (f" in the {split} split" if split else "")
-        )
+        raise SettingsError(f"{path}: it has nothing to evaluate" + (f" in the {split} split" if split else ""))
     return dict(truth)
 
 
@@ -61,7 +59,4 @@ def _read_json(path: Path) -> dict[Path, list[Incident]]:
         raise SettingsError(": ".join([str(path), *map(str, first["loc"]), first["msg"]])) from None
     if not files:
         raise SettingsError(f"{path}: it lists no recordings")
-    return {
-        path.parent / name: [Incident(**dict(it)) for it in labels.incidents]
-        for name, labels in files.items()
-    }
+    return {path.parent / name: [Incident(**dict(it)) for it in labels.incidents] for name, labels in files.items()}

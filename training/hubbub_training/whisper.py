@@ -35,9 +35,7 @@ class FrozenWhisper(nn.Module):
             ) from None
         encoder.layers = encoder.layers[:LAYERS]
         encoder.layer_norm = nn.Identity()
-        encoder.embed_positions = nn.Embedding.from_pretrained(
-            encoder.embed_positions.weight[:_TOKENS].clone()
-        )
+        encoder.embed_positions = nn.Embedding.from_pretrained(encoder.embed_positions.weight[:_TOKENS].clone())
         encoder.config.max_source_positions = _TOKENS
         self.encoder = encoder.float()
         self.size: int = 2 * encoder.config.d_model

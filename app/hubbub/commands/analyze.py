@@ -94,12 +94,7 @@ def _window(name: str, block: Scored) -> dict[str, object]:
 
 
 def _row(name: str, alarm: Alarm) -> tuple[str, ...]:
-    return (
-        name,
-        alarm.kind,
-        f"{alarm.score:.2f}",
-        *map(clock, (alarm.start_s, alarm.end_s or 0, alarm.raised_s)),
-    )
+    return (name, alarm.kind, f"{alarm.score:.2f}", *map(clock, (alarm.start_s, alarm.end_s or 0, alarm.raised_s)))
 
 
 def _counted(count: int, thing: str) -> str:

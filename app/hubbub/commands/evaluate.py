@@ -50,9 +50,7 @@ def _trial(model: Model, path: Path, incidents: list[Incident]) -> Trial:
             blocks += for_rules([event])
     for incident in incidents:
         if incident.start_s >= end_s:
-            raise SettingsError(
-                f"{path}: an incident starts at {incident.start_s:g} s, but it ends at {end_s:g} s"
-            )
+            raise SettingsError(f"{path}: an incident starts at {incident.start_s:g} s, but it ends at {end_s:g} s")
     return Trial(to_seconds(heard_samples), incidents, blocks)
 
 
@@ -65,8 +63,6 @@ def results_table(results: Mapping[Sensitivity, Result]) -> str:
         "median delay, s": [it.median_delay_s for it in columns],
         "right kind": [it.right_kind for it in columns],
     }
-    figures = [
-        [name, *("-" if value is None else f"{value:.2f}" for value in row)] for name, row in rows.items()
-    ]
+    figures = [[name, *("-" if value is None else f"{value:.2f}" for value in row)] for name, row in rows.items()]
     body = table([["sensitivity", *results], *figures, ["repeats", *(str(it.repeats) for it in columns)]])
     return f"{columns[0].incidents} incidents in {columns[0].hours:.2f} hours\n\n{body}"

@@ -86,11 +86,7 @@ class AlertingStage:
     def _weigh(self, watch: Watch, block: Scored, kind: Kind, trigger: Trigger) -> AlarmRaised | None:
         rule, first_index = trigger.rule, block.index + 1 - trigger.rule.blocks
         # A block that was dropped or never heard counts as zero.
-        lately = [
-            scored.scores[rule.score]
-            for scored in watch.recent[-rule.blocks :]
-            if scored.index >= first_index
-        ]
+        lately = [scored.scores[rule.score] for scored in watch.recent[-rule.blocks :] if scored.index >= first_index]
         evidence = sum(lately) / rule.blocks
         if evidence < min(rule.release_below, trigger.raise_at):
             return None
@@ -125,9 +121,7 @@ def _first_sign(recent: list[Scored], rule: Rule) -> int:
 def _expire(watch: Watch, now_sample: int) -> list[AlarmEnded]:
     if not watch.incidents:
         return []
-    over = [
-        kind for kind, it in watch.incidents.items() if now_sample - it.last_heard_sample >= it.hold_samples
-    ]
+    over = [kind for kind, it in watch.incidents.items() if now_sample - it.last_heard_sample >= it.hold_samples]
     return _announce_ends([watch.incidents.pop(kind) for kind in over])
 
 

@@ -54,11 +54,11 @@ class AudioFile:
         except av.FFmpegError:
             broke_off = True
         except UnreadableAudioError as error:
-            raise self._refusal(str(error)) from None
+            if not heard_samples:
+                raise self._refusal(str(error)) from None
+            broke_off = True
         if not heard_samples:
-            raise self._refusal(
-                "its audio track is empty" if not decoder.bad_packets else "its audio is damaged"
-            )
+            raise self._refusal("its audio track is empty" if not decoder.bad_packets else "its audio is damaged")
 
         end_s = to_seconds(heard_samples + missed_samples)
         if broke_off or self._is_cut_short(end_s):
@@ -68,9 +68,7 @@ class AudioFile:
         if missed_samples:
             self.warnings.append(f"{to_seconds(missed_samples):.1f} s of its audio is missing")
         if decoder.invalid_samples:
-            self.warnings.append(
-                f"{decoder.invalid_samples} samples are NaN or infinite, and count as silence"
-            )
+            self.warnings.append(f"{decoder.invalid_samples} samples are NaN or infinite, and count as silence")
 
     def _open(self) -> InputContainer:
         try:

@@ -53,9 +53,7 @@ def connect(address: Address) -> Iterator[Connection]:
             raise DeafError(CameraState.NO_AUDIO_TRACK, _SWITCH_AUDIO_ON)
         track = container.streams.audio[0]
         if (codec := track.codec_context) is None:
-            raise DeafError(
-                CameraState.NO_AUDIO_TRACK, "its audio codec is not supported; choose G.711 or AAC"
-            )
+            raise DeafError(CameraState.NO_AUDIO_TRACK, "its audio codec is not supported; choose G.711 or AAC")
         pieces = _pieces(TrackDecoder(container, track, piece_s=_PIECE_S))
         yield Connection(codec.name, codec.sample_rate, codec.layout.nb_channels, pieces)
 

@@ -34,9 +34,7 @@ class Scorer:
     def score(self, windows: Sequence[Window]) -> Floats:
         """(window, class) probabilities, for one to MAX_BATCH windows."""
         encoder = self.models.encoder
-        new = list(
-            {heard: None for it in windows for heard in it.values() if encoder not in heard.embeddings}
-        )
+        new = list({heard: None for it in windows for heard in it.values() if encoder not in heard.embeddings})
         for start in range(0, len(new), MAX_BATCH):
             batch = new[start : start + MAX_BATCH]
             embeddings = self._infer(encoder, self.features_of([heard.block for heard in batch]))

@@ -30,9 +30,7 @@ class SerStage:
         windows = [window for e in events if isinstance(e, Block) and (window := self._slide(e))]
         scores = self._score(windows)
         return [
-            Scored(
-                e.camera, e.start_sample, e.end_sample, e.level_db, {} if e.samples is None else next(scores)
-            )
+            Scored(e.camera, e.start_sample, e.end_sample, e.level_db, {} if e.samples is None else next(scores))
             if isinstance(e, Block)
             else e
             for e in events

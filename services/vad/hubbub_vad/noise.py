@@ -29,9 +29,7 @@ class NoiseTracker:
         # A muted microphone says nothing about the carriage, so it must not drag the floor down.
         quietest[quietest.sum(axis=1) < _DIGITAL_SILENCE_POWER] = np.inf
         missed = min(max(first_index - self._next_index, 0), MEMORY_BLOCKS)
-        history = np.concatenate(
-            [self._quietest, np.full((missed, BAND_COUNT), np.inf, np.float32), quietest]
-        )
+        history = np.concatenate([self._quietest, np.full((missed, BAND_COUNT), np.inf, np.float32), quietest])
         self._quietest, self._next_index = history[1 - MEMORY_BLOCKS :].copy(), first_index + len(power)
 
         ranked = sliding_window_view(history[missed:], MEMORY_BLOCKS, axis=0).copy()

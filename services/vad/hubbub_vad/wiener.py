@@ -22,9 +22,7 @@ def denoise(blocks: Floats, noise_power: Floats) -> Floats:
     """Each (block, sample) row on its own, so that no block waits for the next one."""
     tail = _HOP_SAMPLES + -BLOCK_SAMPLES % _HOP_SAMPLES
     padded = np.pad(blocks, [(0, 0), (_HOP_SAMPLES, tail)], mode="reflect")
-    gain = np.einsum(
-        "nfb,bk->nfk", wiener_gain(mel_power(padded, _HOP_SAMPLES), noise_power), _BINS_FROM_BANDS
-    )
+    gain = np.einsum("nfb,bk->nfk", wiener_gain(mel_power(padded, _HOP_SAMPLES), noise_power), _BINS_FROM_BANDS)
     frames = sliding_window_view(padded, FRAME_SAMPLES, axis=1)[:, ::_HOP_SAMPLES] * HANN
     filtered = irfft(rfft(frames) * gain, FRAME_SAMPLES)
     overlapped: Floats = filtered[:, :-1, _HOP_SAMPLES:] + filtered[:, 1:, :_HOP_SAMPLES]
