@@ -195,3 +195,8 @@ def test_a_long_file_needs_no_more_memory_than_a_short_one(tmp_path, demo, hubbu
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] < peaks[1] + 2_000_000
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm(scream, hubbub_cli):
+    scream.write_bytes(scream.read_bytes().replace(b"Lavf", "Café".encode("latin-1"), 1))
+    assert hubbub_cli("analyze", scream, "--json").kinds == ["scream"]

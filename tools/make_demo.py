@@ -3,7 +3,7 @@
     pip install piper-tts huggingface-hub
     python tools/make_demo.py app/hubbub/demo.ogg
 
-The model never trains on the scream, the glass or the shot made here.
+The scream, the glass and the shot were shaped to be heard, so they measure nothing. The model never trains on them.
 """
 
 import sys
@@ -69,11 +69,12 @@ def glass() -> Floats:
     return np.asarray(sound, np.float32)
 
 
-def shot() -> Floats:
-    """A blast, and its boom."""
+def shot(rng: np.random.Generator) -> Floats:
+    """A blast that overloads the microphone, and its boom."""
     t = time_s(2.5)
-    blast = coloured_noise(rng, len(t), -2) * np.exp(-t / 0.06)
-    return np.asarray(np.tanh(blast + 0.35 * coloured_noise(rng, len(t), -5) * np.exp(-t / 0.35)), np.float32)
+    blast = coloured_noise(rng, len(t), -7) * np.exp(-t / 0.07)
+    boom = 0.35 * coloured_noise(rng, len(t), -9) * np.exp(-t / 0.6)
+    return np.asarray(np.tanh(8 * (blast + boom)) * np.minimum(t[::-1] / 0.5, 1), np.float32)
 
 
 def main(out: Path) -> None:
@@ -85,7 +86,7 @@ def main(out: Path) -> None:
         (27, 9, speech("I hope that somebody has gone to find the conductor.")),
         (36, 20, glass()),
         (44, 8, speech("The buffet car is at the rear of the train.")),
-        (54, 27, shot()),
+        (54, 28, shot(np.random.default_rng(5))),
         (63, 12, chime()),
     ]
     room = synthetic_room(rng)

@@ -26,7 +26,7 @@ _SHAPES = {
     Kind.AGGRESSION: (3, 4.0, 0.5),
     Kind.DISTRESS: (3, 4.0, 0.1),
     Kind.SCREAM: (2, 3.0, 0.15),
-    Kind.BANG: (2, 3.0, 0.15),
+    Kind.BANG: (1, 3.0, 0.15),
     Kind.GLASS: (2, 3.0, 0.1),
 }
 
