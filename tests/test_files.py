@@ -100,9 +100,14 @@ def test_nan_samples_and_dc_hide_no_incident(tmp_path, demo, hubbub_cli):
     assert hubbub_cli("analyze", write_audio(tmp_path / "a.wav", samples, "pcm_f32le"), "--json").kinds == DEMO_KINDS
 
 
-@pytest.mark.parametrize(("start_s", "end_s", "kind"), [(18, 20.3, "scream"), (40, 54.7, "bang")])
-def test_an_incident_at_the_very_start_or_end_of_a_recording_is_caught(demo, start_s, end_s, kind):
-    assert [alarm.kind for alarm in hubbub.analyze(seconds(demo, start_s, end_s))] == [kind]
+def test_an_incident_at_the_very_start_of_a_recording_is_caught(demo):
+    assert [alarm.kind for alarm in hubbub.analyze(seconds(demo, 18, 20.3))] == ["scream"]
+
+
+@pytest.mark.parametrize(("start_s", "end_s", "kind"), [(10, 18.8, "scream"), (28, 36.7, "glass"), (40, 54.95, "bang")])
+def test_the_last_part_of_a_block_can_raise_an_alarm(demo, start_s, end_s, kind):
+    [alarm] = hubbub.analyze(seconds(demo, start_s, end_s))
+    assert (alarm.kind, alarm.raised_s) == (kind, pytest.approx(end_s - start_s))
 
 
 def video_only(path):

@@ -16,18 +16,18 @@ from hubbub_training.metrics import Incident, Trial, for_rules, measure
 from hubbub_training.scenes import Scene
 from hubbub_vad.stage import VadStage
 
-FALSE_ALARMS_PER_HOUR = {Sensitivity.LOW: 0.3, Sensitivity.NORMAL: 1.0, Sensitivity.HIGH: 4.0}
 # Few validation sounds resemble some kinds, and their silence must not be taken as leave to alarm on a hunch.
 _LOWEST_THRESHOLD = {Sensitivity.LOW: 0.85, Sensitivity.NORMAL: 0.7, Sensitivity.HIGH: 0.5}
 _THRESHOLDS = np.round(expit(np.linspace(0, 9, 256)), 4)  # from 0.5 to 0.9999, evenly in log-odds
 _RELEASE_BELOW = 0.3
-# For each kind: the blocks of evidence, the hold in seconds, and its share of the false alarms.
+# For each kind: the blocks of evidence, the hold in seconds, and its false alarms an hour at low, normal and high.
+# The allowances are shared out so that one more false alarm would buy about as much recall in any kind.
 _SHAPES = {
-    Kind.AGGRESSION: (3, 4.0, 0.5),
-    Kind.DISTRESS: (3, 4.0, 0.1),
-    Kind.SCREAM: (2, 3.0, 0.15),
-    Kind.BANG: (1, 3.0, 0.15),
-    Kind.GLASS: (2, 3.0, 0.1),
+    Kind.AGGRESSION: (3, 4.0, (0.05, 0.2, 1.4)),
+    Kind.DISTRESS: (3, 4.0, (0.05, 0.2, 0.6)),
+    Kind.SCREAM: (2, 3.0, (0.1, 0.35, 0.8)),
+    Kind.BANG: (1, 3.0, (0.05, 0.2, 0.7)),
+    Kind.GLASS: (2, 3.0, (0.05, 0.3, 0.5)),
 }
 
 
@@ -43,7 +43,7 @@ def score_scene(scene: Scene, profile: Profile, backend: Backend) -> Trial:
 
 
 def calibrate(trials: list[Trial], kind: Kind) -> Rule:
-    blocks, hold_s, share = _SHAPES[kind]
+    blocks, hold_s, allowances = _SHAPES[kind]
     rule = Rule(
         score=CLASS_OF_KIND[kind],
         blocks=blocks,
@@ -52,8 +52,8 @@ def calibrate(trials: list[Trial], kind: Kind) -> Rule:
         hold_s=hold_s,
     )
     raise_at = {
-        level: _lowest_threshold(trials, kind, rule, _LOWEST_THRESHOLD[level], share * allowed)
-        for level, allowed in FALSE_ALARMS_PER_HOUR.items()
+        level: _lowest_threshold(trials, kind, rule, _LOWEST_THRESHOLD[level], allowed)
+        for level, allowed in zip(Sensitivity, allowances, strict=True)
     }
     return rule.model_copy(update={"raise_at": raise_at})
 
