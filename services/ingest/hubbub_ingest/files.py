@@ -15,10 +15,10 @@ from hubbub_core.audio import Pcm, to_seconds
 from hubbub_core.errors import UnreadableAudioError
 from hubbub_ingest.decode import Captured, TrackDecoder
 
-PIECE_S = 16
+PIECE_S = 8
 _OPTIONS = {
     "protocol_whitelist": "file",  # a playlist in disguise may not reach the network
-    "max_size": str(2**16),  # of a WAV's packets: few and large ones spare Python's time
+    "max_size": str(2**14),  # of a WAV's packets: few and large ones spare Python's time
 }
 _UNKNOWN_RIFF_SIZE = 0x7FFF_0000  # programs that write to a pipe put this much or more
 _LONGEST_OGG_PAGE_BYTES = 65_307

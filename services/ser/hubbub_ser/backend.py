@@ -37,6 +37,7 @@ def model_path(repository: Path, model: str) -> Path:
 def _load(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # the models are small: more threads cost more CPU than they save time
+    options.enable_mem_pattern = False  # it keeps a buffer for each batch size that it has ever seen
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no base class
