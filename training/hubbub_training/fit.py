@@ -88,7 +88,8 @@ class _Optimiser:
         nn.utils.clip_grad_norm_(self._network.parameters(), 2)
         for weight, view in self._views.items():
             view.grad = None if weight.grad is None else weight.grad.flatten(1)
-        for optimiser in (self.muon, self.adam):
+        optimisers: list[torch.optim.Optimizer] = [self.muon, self.adam]
+        for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = learning_rate
             optimiser.step()
         self._network.zero_grad()
