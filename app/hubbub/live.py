@@ -11,7 +11,7 @@ import structlog
 from hubbub.announce import Announcer, utc
 from hubbub.pipeline import Model, Pipeline
 from hubbub.watchdog import Watchdog
-from hubbub_alerting.clip_store import ClipFolder
+from hubbub_alerting.clip_store import ClipFolder, ClipStore
 from hubbub_alerting.clips import Clip
 from hubbub_core.events import AlarmEvent, Gap, StateChanged, TimedOut
 from hubbub_core.settings import Settings
@@ -38,7 +38,8 @@ class LiveRun:
         with_clips = [camera.id for camera in self._cameras if camera.clips]
         self._pipeline = Pipeline(model, self._triggers, with_clips)
         # Clips from before they were switched off must still expire.
-        self._folder = ClipFolder(settings.clips.folder) if with_clips or settings.clips.folder.is_dir() else None
+        folder = settings.clips.folder
+        self._clip_store: ClipStore | None = ClipFolder(folder) if with_clips or folder.is_dir() else None
         self._keep_s = settings.clips.keep_hours * 3600
         self._unstored: deque[Clip] = deque()
         self._announcer = Announcer(self._cameras)
@@ -84,10 +85,10 @@ class LiveRun:
     def _store_clips(self) -> None:
         """A full disk must not stop the alarms, so clips wait in memory for the next try."""
         try:
-            while self._folder and self._unstored:
+            while self._clip_store and self._unstored:
                 clip = self._unstored[0]
                 label = f"{utc(clip.alarm.start_sample):%Y%m%dT%H%M%SZ}-{clip.alarm.camera[:100]}"
-                location = self._folder.store(clip, label)
+                location = self._clip_store.store(clip, label)
                 self._announcer.clip(self._unstored.popleft(), location)
         except BrokenPipeError:
             raise
@@ -98,7 +99,7 @@ class LiveRun:
 
     def _expire_clips(self) -> None:
         try:
-            if self._folder and (count := self._folder.expire(time.time() - self._keep_s)):
+            if self._clip_store and (count := self._clip_store.expire(time.time() - self._keep_s)):
                 log.info("clips expired", count=count)
         except OSError as error:
             log.error("cannot expire clips", reason=error.strerror)

@@ -19,10 +19,12 @@ _IN_WHEEL, _IN_CHECKOUT = _PACKAGE / "triton_models", _PACKAGE.parents[1] / "tri
 SHIPPED_REPOSITORY = _IN_CHECKOUT if _PACKAGE.parent.name == "core" else _IN_WHEEL
 
 
-class Rule(BaseModel):
-    """When one kind of alarm begins and ends. Its evidence is the mean of one score over a few blocks."""
-
+class _Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Rule(_Part):
+    """When one kind of alarm begins and ends. Its evidence is the mean of one score over a few blocks."""
 
     score: str
     blocks: int = Field(ge=1, le=20)
@@ -39,10 +41,8 @@ class Trigger:
     raise_at: float
 
 
-class ModelPair(BaseModel):
+class ModelPair(_Part):
     """Two models of the repository: one embeds a block, and one scores a window of embeddings."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     encoder: str
     head: str
@@ -54,9 +54,7 @@ class SecondOpinion(ModelPair):
     weight: float = Field(ge=0, le=1)  # in a geometric mean with the first opinion
 
 
-class Profile(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class Profile(_Part):
     model_version: str
     denoise: bool
     first_opinion: ModelPair

@@ -8,7 +8,7 @@ from pathlib import Path
 from hubbub.commands.common import check_output, complain, file_events, settings_with_flags, table
 from hubbub.pipeline import Model
 from hubbub.recording import Alarm, Analysis, clock, ended_alarms
-from hubbub_alerting.clip_store import ClipFolder
+from hubbub_alerting.clip_store import ClipFolder, ClipStore
 from hubbub_alerting.clips import Clip
 from hubbub_core.address import local_path
 from hubbub_core.audio import to_seconds
@@ -79,9 +79,9 @@ class _Job:
             self.report.add(section, analysis.warnings)
         return ended_alarms(ends)
 
-    def _store(self, folder: ClipFolder, clip: Clip, path: Path) -> None:
+    def _store(self, store: ClipStore, clip: Clip, path: Path) -> None:
         try:
-            folder.store(clip, f"{path.stem}-{to_seconds(clip.alarm.start_sample):.0f}s")
+            store.store(clip, f"{path.stem}-{to_seconds(clip.alarm.start_sample):.0f}s")
         except OSError as error:  # the alarm matters more than its clip
             self.lost_a_clip = True
             complain(f"{path}: a clip could not be saved: {error.strerror}")

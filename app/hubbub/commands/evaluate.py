@@ -29,12 +29,10 @@ def main(options: Namespace) -> int:
     files = tqdm(truth.items(), unit="file", delay=1, disable=None, leave=False)
     trials = [_trial(model, path, incidents) for path, incidents in files]
     results = {level: measure(trials, model.profile.triggers(level)) for level in Sensitivity}
+    curve = tradeoff.sweep(trials, model.profile) if options.plot or not options.json else []
     if options.json:
         print(json.dumps({level: dataclasses.asdict(result) for level, result in results.items()}))
-        if not options.plot:
-            return 0
-    curve = tradeoff.sweep(trials, model.profile)
-    if not options.json:
+    else:
         print(results_table(results), tradeoff.as_text(curve), sep="\n\n")
     if options.plot:
         tradeoff.save_plot(curve, results, options.plot)
