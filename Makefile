@@ -3,10 +3,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo test lint bench constraints
+.PHONY: demo stack test lint bench constraints
 
 demo: .venv/product
 	$(BIN)/hubbub demo $(ARGS)
+
+stack: .venv/serve
+	sh tools/install_servers.sh
+	$(BIN)/python -m tests.support.stack $(ARGS)
 
 test: .venv/everything
 	-sh tools/install_servers.sh
@@ -33,6 +37,10 @@ $(BIN)/uv:
 	$(INSTALL) --compile-bytecode --editable .
 	@touch $@
 
-.venv/everything: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[train,dev]'
+.venv/serve: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[serve,dev]'
 	@touch $@ .venv/product
+
+.venv/everything: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable '.[serve,train,dev]'
+	@touch $@ .venv/product .venv/serve

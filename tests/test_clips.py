@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from hubbub_alerting.clip_file import encode_clip
 from hubbub_alerting.clip_store import ClipFolder
 from hubbub_alerting.clips import LONGEST_CLIP_S, Clip, ClipRecorder
 from hubbub_core.audio import to_samples
@@ -57,8 +58,8 @@ def test_an_endless_alarm_gets_one_clip_of_the_longest_length():
 
 def test_a_stored_clip_is_private_playable_and_stays_in_its_folder(tmp_path):
     folder = ClipFolder(tmp_path / "clips")
-    location = Path(folder.store(CLIP, "../../coach 3/é"))
-    assert folder.store(CLIP, "../../coach 3/é") == str(location)
+    location = Path(folder.store(encode_clip(CLIP, "../../coach 3/é")))
+    assert folder.store(encode_clip(CLIP, "../../coach 3/é")) == str(location)
     assert list((tmp_path / "clips").iterdir()) == [location]
     assert location.stat().st_mode & 0o077 == 0
     assert np.array_equal(read_whole(location), CLIP.samples)
@@ -66,7 +67,7 @@ def test_a_stored_clip_is_private_playable_and_stays_in_its_folder(tmp_path):
 
 def test_old_clips_expire_and_other_files_are_left_alone(tmp_path):
     folder = ClipFolder(tmp_path)
-    old, new, foreign = folder.store(CLIP, "old"), folder.store(CLIP, "new"), tmp_path / "holiday.wav"
+    old, new, foreign = *(folder.store(encode_clip(CLIP, it)) for it in ("old", "new")), tmp_path / "holiday.wav"
     foreign.touch()
     for path in (old, foreign):
         os.utime(path, (0, 0))

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from hubbub.watchdog import PATIENCE_S, Watchdog
+from hubbub.watchdog import Watchdog
+from hubbub_alerting.pulse import PATIENCE_S
 from hubbub_core.audio import to_samples, to_seconds
 from hubbub_core.events import AudioChunk, AudioStopped, Gap, StateChanged, TimedOut
 from hubbub_core.vocabulary import CameraState

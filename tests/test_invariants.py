@@ -78,7 +78,7 @@ def test_chunking_changes_no_score_alarm_or_clip(model, triggers, demo, cuts):
     assert len(of_type(whole, Clip)) >= len(DEMO_KINDS)
     for kind in (Scored, AlarmRaised, AlarmEnded):
         assert of_type(pieces, kind) == of_type(whole, kind)
-    clips = [{clip.alarm: clip.wav_bytes() for clip in of_type(events, Clip)} for events in (whole, pieces)]
+    clips = [{clip.alarm: clip.samples.tobytes() for clip in of_type(events, Clip)} for events in (whole, pieces)]
     assert clips[0] == clips[1]
 
 

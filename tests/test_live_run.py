@@ -9,6 +9,7 @@ import pytest
 
 from hubbub import live
 from hubbub_core.settings import Settings
+from hubbub_ingest import capture
 from hubbub_ingest.decode import Captured
 from hubbub_ingest.stage import IngestStage
 from tests.support.audio import DEMO_KINDS
@@ -21,7 +22,7 @@ def run(monkeypatch, tmp_path, demo, capsys):
         stopping.set()
 
     def run_camera(**camera):
-        monkeypatch.setattr(live, "listen", play)
+        monkeypatch.setattr(capture, "listen", play)
         settings = Settings(clips={"folder": tmp_path}, cameras=[{"id": "a", "url": "mic:", **camera}])
         live.LiveRun(settings).run(threading.Event())
         return [json.loads(line) for line in capsys.readouterr().out.splitlines() if line.startswith("{")]

@@ -9,8 +9,8 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.events import AudioChunk
 from hubbub_core.profile import load_profile
 from hubbub_core.vocabulary import EMOTIONS
-from hubbub_ser.backend import OnnxBackend
 from hubbub_ser.features import block_features, block_waveforms
+from hubbub_ser.onnx_backend import OnnxBackend
 from hubbub_ser.stage import SerStage
 from hubbub_training import fit
 from hubbub_training.batches import Lessons

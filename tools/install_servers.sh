@@ -1,14 +1,49 @@
 #!/bin/sh
-# Puts the real servers that tests/stack needs into .tools/bin, from conda-forge.
-set -eu
+# Puts the real servers that `make stack` and the tests need into .tools. One that cannot be installed
+# is named, and does not stop the others.
+set -u
 cd "$(dirname "$0")/.."
-if [ -x .tools/bin/mediamtx ] || command -v mediamtx >/dev/null; then
-    exit 0
-fi
-for installer in micromamba mamba conda; do
-    if command -v "$installer" >/dev/null; then
-        exec "$installer" create --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge mediamtx
-    fi
-done
-echo "The RTSP tests need mediamtx on PATH, or micromamba, mamba or conda to install it with." >&2
-exit 1
+KAFKA_VERSION=4.3.1
+status=0
+
+conda_forge() { # PROGRAM PACKAGE
+    [ -x ".tools/bin/$1" ] && return
+    verb=create
+    [ -d .tools/conda-meta ] && verb=install
+    for installer in micromamba mamba conda; do
+        if command -v "$installer" >/dev/null; then
+            "$installer" "$verb" --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "$2"
+            return
+        fi
+    done
+    command -v "$1" >/dev/null
+}
+
+kafka() {
+    [ -f ".tools/kafka/kafka_2.13-$KAFKA_VERSION.jar" ] && return
+    command -v mvn >/dev/null || conda_forge mvn maven || return
+    rm -rf .tools/kafka .tools/kafka.new
+    PATH="$PATH:$PWD/.tools/bin" mvn --quiet --batch-mode --file tools/kafka.pom.xml dependency:copy-dependencies \
+        -Dkafka.version=$KAFKA_VERSION -DoutputDirectory="$PWD/.tools/kafka.new" && mv .tools/kafka.new .tools/kafka
+}
+
+# NVIDIA's own build of the server. It needs numpy 1, so it has an environment to itself.
+triton() {
+    [ -f .tools/triton/installed ] && return
+    install=".venv/bin/uv pip install --quiet --python .tools/triton/bin/python"
+    .venv/bin/uv venv --quiet --clear --python .venv/bin/python .tools/triton &&
+        $install --no-deps nvidia-pytriton==0.7.0 &&
+        $install 'numpy<2' "$(grep -m1 -o '^onnxruntime==[^ ]*' constraints.txt)" &&
+        touch .tools/triton/installed
+}
+
+missing() {
+    echo "Cannot install $1: it needs $2." >&2
+    status=1
+}
+
+conda_forge mediamtx mediamtx || missing mediamtx "micromamba, mamba or conda"
+conda_forge minio minio-server || missing MinIO "micromamba, mamba or conda"
+kafka || missing Kafka "Maven and Java 17"
+triton || missing Triton "Linux with glibc 2.35, and Python 3.11 or 3.12"
+exit $status

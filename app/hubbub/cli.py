@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from hubbub_core.address import local_path
 from hubbub_core.errors import HubbubError
-from hubbub_core.vocabulary import Kind, Sensitivity
+from hubbub_core.vocabulary import MONITOR_PORTS, Kind, Sensitivity
 
 DEFAULT_TRAINING_STEPS = 22_000
 
@@ -42,6 +42,13 @@ def _positive(text: str) -> float:
     if not 0 < float(text) < float("inf"):
         raise argparse.ArgumentTypeError("it must be more than 0")
     return float(text)
+
+
+def _speed(text: str) -> float:
+    try:
+        return float("inf") if text.lower() == "max" else _positive(text.lower().removesuffix("x"))
+    except ValueError:
+        raise argparse.ArgumentTypeError("expected a number, or max") from None
 
 
 def _count(text: str) -> int:
@@ -75,6 +82,23 @@ def _parser() -> argparse.ArgumentParser:
 
     run = commands.add_parser("run", parents=[model, sensitivity], help="listen to live cameras")
     run.add_argument("config", type=local_path, metavar="CONFIG", help="a YAML file that lists the cameras")
+
+    config = _Parser(add_help=False)
+    config.add_argument("--config", type=local_path, metavar="FILE", help="a YAML file of settings")
+    serve = commands.add_parser("serve", parents=[config, model, sensitivity], help="run one service, on Kafka")
+    serve.add_argument("service", choices=list(MONITOR_PORTS))
+
+    record = commands.add_parser("record", parents=[config], help="save the audio topic to a file")
+    record.add_argument("file", type=local_path, metavar="FILE")
+    record.add_argument("--camera", action="append", metavar="ID", help="only this one; may be repeated")
+    record.add_argument("--last", type=_positive, metavar="SECONDS", help="of the past (all that Kafka holds)")
+    record.add_argument("--next", type=_positive, metavar="SECONDS", help="go on recording for this long")
+
+    replay = commands.add_parser("replay", parents=[config], help="play recordings or audio files through Kafka")
+    replay.add_argument("files", nargs="+", metavar="FILE")
+    replay.add_argument("--speed", type=_speed, default="max", help="1 for real time, any other factor, or max")
+    replay.add_argument("--json", action="store_true", help="print one JSON object per alarm")
+    replay.add_argument("--expect", type=local_path, metavar="FILE", help="fail unless the alarms are those in FILE")
 
     probe = commands.add_parser("probe", help="try a camera, and say what it sends or what is wrong")
     probe.add_argument("url", metavar="URL", help="rtsp://user:password@host/path, or mic:")

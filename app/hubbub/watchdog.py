@@ -1,39 +1,33 @@
 """Speaks for a camera whose thread has hung, and so cannot say that it is deaf."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
+from hubbub.pipeline import Input
+from hubbub_alerting.pulse import PATIENCE_S, Pulse
 from hubbub_core.events import AudioChunk, AudioStopped, StateChanged, TimedOut
 from hubbub_core.vocabulary import CameraState
-from hubbub_ingest.live import TIMEOUT_S
-from hubbub_ingest.stage import IngestEvent
-
-PATIENCE_S = 3 * TIMEOUT_S
 
 
 class Watchdog:
     def __init__(self) -> None:
         self._flowing: dict[str, tuple[float, int]] = {}  # when audio last came, and the sample it ended at
-        self._states: dict[str, StateChanged] = {}
-        self._hung: set[str] = set()
+        self._pulses: defaultdict[str, Pulse] = defaultdict(Pulse)
 
-    def check(self, events: Sequence[IngestEvent], now_s: float) -> list[IngestEvent | TimedOut]:
+    def check(self, events: Sequence[Input], now_s: float) -> list[Input]:
         """The events, and those that ingest should have sent."""
-        out: list[IngestEvent | TimedOut] = []
+        out: list[Input] = []
         for event in events:
             if isinstance(event, AudioChunk):
                 self._flowing[event.camera] = (now_s, event.end_sample)
-                if event.camera in self._hung:
-                    out.append(self._states[event.camera])
             elif isinstance(event, AudioStopped):
                 self._flowing.pop(event.camera, None)
-            elif isinstance(event, StateChanged):
-                self._states[event.camera] = event
-            self._hung.discard(event.camera)
-            out.append(event)
+            out += self._pulses[event.camera].hear(event)
+            out += [] if isinstance(event, StateChanged) else [event]
         for camera, (heard_s, _) in self._flowing.items():
-            if now_s - heard_s > PATIENCE_S and camera not in self._hung:
-                self._hung.add(camera)
-                out += [TimedOut(camera), StateChanged(camera, CameraState.STALLED, "the capture has hung")]
+            if now_s - heard_s > PATIENCE_S and (pulse := self._pulses[camera]).is_awaited:
+                stalled = StateChanged(camera, CameraState.STALLED, "the capture has hung")
+                out += [TimedOut(camera), *pulse.time_out(stalled)]
         return out
 
     def stop_all(self) -> list[AudioStopped]:

@@ -1,1 +1,1 @@
-"""What every stage shares: audio time, events, settings and logging."""
+"""What every stage shares: audio time, events, settings, logging and the way to Kafka."""

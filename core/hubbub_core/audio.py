@@ -4,6 +4,7 @@ Time is a count of 16 kHz samples: from the start of a recording, or from the Un
 """
 
 import math
+from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,10 @@ def to_samples(seconds: float) -> int:
 
 def to_seconds(samples: int) -> float:
     return samples / SAMPLE_RATE_HZ
+
+
+def to_utc(sample: int) -> datetime:
+    return datetime.fromtimestamp(to_seconds(sample), UTC)
 
 
 def to_pcm(samples: Floats) -> Pcm:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm
-from hubbub_core.vocabulary import CameraState, Kind
+from hubbub_core.vocabulary import CameraState, Kind, Tag
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,6 +24,29 @@ class AudioChunk:
         """The part of this chunk that lies in the range. It may be empty."""
         start, end = max(start_sample - self.start_sample, 0), max(end_sample - self.start_sample, 0)
         return AudioChunk(self.camera, self.start_sample + start, self.samples[start:end])
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """One compressed frame, as the camera sent it."""
+
+    shown_sample: int
+    decoded_sample: int
+    is_key: bool
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class VideoChunk:
+    camera: str
+    codec: Literal["h264", "hevc"]
+    width: int
+    height: int
+    pictures: tuple[Picture, ...]  # one at least, in decoding order
+
+    @property
+    def end_sample(self) -> int:
+        return self.pictures[-1].decoded_sample
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +120,7 @@ class AlarmRaised:
     start_sample: int
     raised_sample: int  # the end of the last audio that the decision used
     model_version: str
+    tags: frozenset[Tag] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +128,27 @@ class AlarmEnded:
     alarm: AlarmRaised
     end_sample: int
     peak_score: float
+
+    @property
+    def camera(self) -> str:
+        return self.alarm.camera
+
+
+@dataclass(frozen=True, slots=True)
+class Overdue:
+    """Alerting's note to itself. It counts as a time-out unless the camera has been heard past this sample."""
+
+    camera: str
+    heard_until_sample: int
+    forget: bool = False  # it has been gone so long that its state can go too
+
+
+@dataclass(frozen=True, slots=True)
+class ClipDue:
+    """All the audio that this alarm's clip needs has been heard, or never will be."""
+
+    alarm: AlarmRaised
+    end_sample: int | None  # of the alarm, unless it outlasts the longest clip
 
     @property
     def camera(self) -> str:

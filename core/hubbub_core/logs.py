@@ -1,11 +1,13 @@
 """Logs go to standard error: readable on a terminal, JSON Lines anywhere else."""
 
+import logging
 import sys
 
 import structlog
 
 
-def configure_logging() -> None:
+def configure_logging(least: str = "info", **fields: str) -> None:
+    """`fields` go on every line."""
     # Tracebacks are rendered as plain text: richer ones show local variables, and those may hold passwords.
     terminal = structlog.dev.ConsoleRenderer(exception_formatter=structlog.dev.plain_traceback)
     renderers: list[structlog.typing.Processor] = (
@@ -13,7 +15,24 @@ def configure_logging() -> None:
         if sys.stderr.isatty()
         else [structlog.processors.format_exc_info, structlog.processors.JSONRenderer()]
     )
+    stamps: list[structlog.typing.Processor] = [
+        lambda _, __, line: {**line, **fields},
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+    ]
     structlog.configure(
-        processors=[structlog.processors.add_log_level, structlog.processors.TimeStamper("iso"), *renderers],
+        processors=[*stamps, *renderers],
         logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        wrapper_class=structlog.make_filtering_bound_logger(least),
     )
+
+    libraries = logging.StreamHandler(sys.stderr)
+    libraries.formatter = structlog.stdlib.ProcessorFormatter(
+        foreign_pre_chain=[*stamps, structlog.stdlib.add_logger_name],
+        processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, *renderers],
+    )
+    logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
+    # These log each failed try, and some quote URLs or audio. We report an outage ourselves, once.
+    for name in ("aiokafka", "kafka", "urllib3"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)

@@ -1,38 +1,35 @@
 """What users can set. `settings_file` reads it."""
 
 import os
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from hubbub_core.address import Address, parse_address
 from hubbub_core.profile import DEFAULT_PROFILE
+from hubbub_core.server_settings import (
+    IngestSettings,
+    KafkaSettings,
+    MonitorSettings,
+    S3Settings,
+    TritonSettings,
+    WebhookSettings,
+)
+from hubbub_core.setting_types import AsWord, AsWords, Section, UserPath, reveal
 from hubbub_core.vocabulary import Kind, Sensitivity
 
 ENVIRONMENT_PREFIX = "HUBBUB_"
 
-
-def _word(value: object) -> object:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
-def _words(value: object) -> object:
-    return value.split(",") if isinstance(value, str) else value
+SensitivityWord = Annotated[Sensitivity, AsWord]
+KindWord = Annotated[Kind, AsWord]
+KindWords = Annotated[frozenset[KindWord], AsWords]
 
 
-SensitivityWord = Annotated[Sensitivity, BeforeValidator(_word)]
-KindWord = Annotated[Kind, BeforeValidator(_word)]
-KindWords = Annotated[frozenset[KindWord], BeforeValidator(_words)]
-
-
-class _Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
-
-
-class CameraSettings(_Section):
+class CameraSettings(Section):
     id: str = Field(min_length=1, max_length=200)
     url: SecretStr
     username: str | None = None
@@ -43,33 +40,51 @@ class CameraSettings(_Section):
     enabled: bool = True
     kinds: KindWords = frozenset(Kind)
     clips: bool = True
+    video: bool = False
+    video_url: SecretStr | None = None
     sensitivity: SensitivityWord | None = None
 
     @property
     def address(self) -> Address:
-        password = None if self.password is None else self.password.get_secret_value()
-        if self.password_env is not None:
-            password = os.environ.get(self.password_env)
-        return parse_address(self.url.get_secret_value(), self.username, password)
+        return self._logged_in(self.url.get_secret_value())
 
-    @field_validator("url")
+    @property
+    def video_address(self) -> Address | None:
+        """Where its clips' pictures come from. On a Hikvision, the sub-stream of the channel in `url`."""
+        if not (self.video and self.clips):
+            return None
+        sub_stream = re.sub(r"(?i)(/Streaming/Channels/\d+0)1\b", r"\g<1>2", self.url.get_secret_value())
+        return self._logged_in(reveal(self.video_url) or sub_stream)
+
+    def check_secret(self) -> None:
+        if self.enabled and self.password_env is not None and self.password_env not in os.environ:
+            raise ValueError("password_env names an environment variable that is not set")
+
+    def _logged_in(self, url: str) -> Address:
+        return parse_address(url, self.username, reveal(self.password, self.password_env))
+
+    @field_validator("url", "video_url")
     @classmethod
-    def _is_an_address(cls, url: SecretStr) -> SecretStr:
-        parse_address(url.get_secret_value())
+    def _is_an_address(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None:
+            parse_address(url.get_secret_value())
         return url
 
     @model_validator(mode="after")
     def _can_log_in(self) -> Self:
         if self.password_env is not None and self.password is not None:
             raise ValueError("give password or password_env, not both")
-        if self.enabled and self.password_env is not None and self.password_env not in os.environ:
-            raise ValueError("password_env names an environment variable that is not set")
+        if self.video_url is not None and "video" not in self.model_fields_set:
+            raise ValueError("video_url needs video: true")
+        if (video := self.video_address) and video.microphone is not None:
+            raise ValueError("a microphone has no video; give video_url")
         _ = self.address
         return self
 
 
-class ClipSettings(_Section):
-    folder: Path = Path("clips")
+class ClipSettings(Section):
+    folder: UserPath = Path("clips")
+    outbox: UserPath = Path("outbox")
     keep_hours: float = Field(72, gt=0, allow_inf_nan=False)
 
 
@@ -87,17 +102,33 @@ class Settings(BaseSettings):
     sensitivity: SensitivityWord = Sensitivity.NORMAL
     clips: ClipSettings = ClipSettings()
     cameras: list[CameraSettings] = []
+    kafka: KafkaSettings = KafkaSettings()
+    triton: TritonSettings = TritonSettings()
+    s3: S3Settings = S3Settings()
+    webhooks: list[WebhookSettings] = []
+    ingest: IngestSettings = IngestSettings()
+    monitor: MonitorSettings = MonitorSettings()
 
     @field_validator("cameras")
     @classmethod
     def _ids_differ(cls, cameras: list[CameraSettings]) -> list[CameraSettings]:
-        for name, count in Counter(camera.id for camera in cameras).items():
-            if count > 1:
-                raise ValueError(f"{count} cameras have the id {name!r}")
+        _refuse_repeats("cameras have the id", [camera.id for camera in cameras])
         return cameras
+
+    @field_validator("webhooks")
+    @classmethod
+    def _names_differ(cls, webhooks: list[WebhookSettings]) -> list[WebhookSettings]:
+        _refuse_repeats("webhooks have the name", [webhook.name for webhook in webhooks])
+        return webhooks
 
     @classmethod
     def settings_customise_sources(
         cls, settings_cls: type[BaseSettings], *_: Any, **sources: PydanticBaseSettingsSource
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return sources["env_settings"], sources["init_settings"]  # the environment wins over the file
+
+
+def _refuse_repeats(what: str, names: list[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"{count} {what} {name!r}")

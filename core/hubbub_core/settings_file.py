@@ -5,21 +5,27 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pydantic_settings
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hubbub_core.errors import SettingsError
-from hubbub_core.settings import ENVIRONMENT_PREFIX, CameraSettings, ClipSettings, Settings
+from hubbub_core.server_settings import TlsSettings, WebhookSettings
+from hubbub_core.setting_types import Section
+from hubbub_core.settings import ENVIRONMENT_PREFIX, CameraSettings, Settings
 
 MAX_FILE_BYTES = 16 * 2**20
-_KEYS = {None: Settings.model_fields, "cameras": CameraSettings.model_fields, "clips": ClipSettings.model_fields}
-_VARIABLES = [key.upper() for key in (*Settings.model_fields, *(f"clips__{k}" for k in ClipSettings.model_fields))]
+_SECTIONS = {name: type(it.default) for name, it in Settings.model_fields.items() if isinstance(it.default, Section)}
+_LISTS: dict[str, type[Section]] = {"cameras": CameraSettings, "webhooks": WebhookSettings}
+_KEYS = {None: Settings.model_fields} | {name: it.model_fields for name, it in (_SECTIONS | _LISTS).items()}
+_VARIABLES = [key.upper() for key in (*_KEYS[None], *(f"{name}__{key}" for name in _SECTIONS for key in _KEYS[name]))]
+
+_Part = TypeVar("_Part")
 
 
 class _TextConstructor(SafeConstructor):
@@ -30,8 +36,11 @@ for _tag in ("int", "float", "bool", "timestamp"):
     _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
 
 
-def load_settings(path: Path | None = None) -> Settings:
-    """Paths in the file are relative to the file's folder."""
+def load_settings(path: Path | None = None, *, secrets_of: Iterable[str] = ("cameras",)) -> Settings:
+    """Paths in the file are relative to the file's folder.
+
+    `secrets_of` names the lists whose secrets must be at hand. A service is given only those that it needs.
+    """
     _refuse_misspelt_variables()
     values = _read_yaml(path) if path else {}
     for key in values.keys() - Settings.model_fields.keys():
@@ -42,15 +51,28 @@ def load_settings(path: Path | None = None) -> Settings:
         raise SettingsError("; ".join(_describe(problem, path) for problem in error.errors()[:5])) from None
     except pydantic_settings.SettingsError as error:
         raise SettingsError(f"{ENVIRONMENT_PREFIX}* in the environment: {error}; it must be JSON") from None
+    for name in secrets_of:
+        for index, entry in enumerate(getattr(settings, name)):
+            try:
+                entry.check_secret()
+            except ValueError as error:
+                raise SettingsError(f"{_variable((name,)) or path}: {name}[{index}]: {error}") from None
     base = path.parent if path else Path()
-    folder = (Path() if _variable(("clips", "folder")) else base) / settings.clips.folder.expanduser()
     own_profile = base / Path(settings.profile).expanduser()
-    return settings.model_copy(
-        update={
-            "clips": settings.clips.model_copy(update={"folder": folder}),
-            "profile": str(own_profile) if own_profile.is_dir() else settings.profile,
-        }
-    )
+    profile = str(own_profile) if own_profile.is_dir() else settings.profile
+    return _anchored(settings, base, ()).model_copy(update={"profile": profile})
+
+
+def _anchored(value: _Part, base: Path, location: tuple[str, ...]) -> _Part:
+    """With every path that no variable set made relative to `base`."""
+    anchored: Any = value
+    if isinstance(value, Path) and not _variable(location):
+        anchored = base / value
+    elif isinstance(value, list):
+        anchored = [_anchored(entry, base, location) for entry in value]
+    elif isinstance(value, BaseModel) and not isinstance(value, CameraSettings):
+        anchored = value.model_copy(update={key: _anchored(it, base, (*location, key)) for key, it in value})
+    return cast(_Part, anchored)
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
@@ -86,9 +108,9 @@ def _syntax(problem: str) -> str:
 
 def _refuse_misspelt_variables() -> None:
     """Only near misses: Kubernetes and users have variables of their own with our prefix."""
-    for variable in os.environ:
+    for variable, value in os.environ.items():
         name = variable.upper().removeprefix(ENVIRONMENT_PREFIX)
-        ours = variable.upper().startswith(ENVIRONMENT_PREFIX)
+        ours = variable.upper().startswith(ENVIRONMENT_PREFIX) and not value.startswith("tcp://")
         if ours and name not in _VARIABLES and (close := get_close_matches(name, _VARIABLES, 1, 0.85)):
             raise SettingsError(f"{variable}: no such setting; did you mean {ENVIRONMENT_PREFIX}{close[0]}?")
 
@@ -106,7 +128,7 @@ def _describe(problem: ErrorDetails, path: Path | None) -> str:
         return f"{source}: {_unknown(location)}"
     message = problem["msg"].removeprefix("Value error, ")
     if problem["type"] == "model_type":
-        message = "expected keys and values, such as " + ", ".join(list(_KEYS[str(location[0])])[:2])
+        message = "expected keys and values, such as " + ", ".join(_known(str(location[0]))[:2])
     return f"{source}: {_key(location)}: {message}"
 
 
@@ -114,10 +136,14 @@ def _unknown(location: tuple[int | str, ...]) -> str:
     *section, name = location
     if not re.fullmatch(r"[\w -]+", str(name)):  # more likely half of a URL or a password than a key
         return f"{_key(section) or 'top level'}: a key that is no name. Is a space missing after a colon?"
-    known = list(_KEYS[str(section[0]) if section else None])
+    known = _known(str(section[0]) if section else None)
     close = get_close_matches(str(name).lower(), known, 1)
     advice = f"did you mean {close[0]}?" if close else f"the settings here are {', '.join(known)}"
     return f"{_key(location)}: no such setting; {advice}"
+
+
+def _known(section: str | None) -> list[str]:
+    return sorted(_KEYS[section], key=lambda key: key in TlsSettings.model_fields)  # the main ones first
 
 
 def _key(location: Iterable[int | str]) -> str:

@@ -11,10 +11,32 @@ class Kind(StrEnum):
     GLASS = "glass"
 
 
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+
+SEVERITY = {
+    Kind.BANG: Severity.CRITICAL,
+    Kind.SCREAM: Severity.CRITICAL,
+    Kind.AGGRESSION: Severity.HIGH,
+    Kind.DISTRESS: Severity.HIGH,
+    Kind.GLASS: Severity.MEDIUM,
+}
+
+
 class Sensitivity(StrEnum):
     LOW = "low"
     NORMAL = "normal"
     HIGH = "high"
+
+
+class Tag(StrEnum):
+    """What sets an alarm apart from one that is happening now."""
+
+    LATE = "late"
 
 
 class CameraState(StrEnum):
@@ -25,11 +47,15 @@ class CameraState(StrEnum):
     STALLED = "stalled"
     FLAT = "flat"
     CLIPPING = "clipping"
+    UNHEARD = "unheard"  # nothing of it reaches alerting, and ingest has not said why
 
     @property
     def is_deaf(self) -> bool:
         return self not in (CameraState.LISTENING, CameraState.CLIPPING)
 
+
+# The services, and the port on which each shows its metrics and health by default.
+MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404}
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
 # Mancini's definition. It is scored and shown, but sadness and disgust page nobody.

@@ -10,21 +10,9 @@ import pytest
 import hubbub
 from hubbub_ingest.files import read_whole
 from tests.support.audio import RATE, seconds
-from tests.support.cameras import PASSWORD, MuteCamera, RtspServer, free_port
+from tests.support.cameras import PASSWORD, MuteCamera
 from tests.support.cli import Running
-
-
-@pytest.fixture
-def server(tmp_path):
-    server = RtspServer(tmp_path)
-    server.start()
-    yield server
-    server.kill()
-
-
-@pytest.fixture
-def rumble(demo):
-    return seconds(demo, 66, 72)
+from tests.support.process import free_port
 
 
 def configure(folder, **cameras):
@@ -37,9 +25,9 @@ def between_s(earlier, later):
     return (datetime.fromisoformat(later) - datetime.fromisoformat(earlier)).total_seconds()
 
 
-def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers(server, tmp_path, demo, rumble):
-    camera = server.publish("coach3", rumble)
-    with Running(configure(tmp_path, front={"url": server.url("coach3"), "train": "9713", "coach": "03"})) as run:
+def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers(rtsp, tmp_path, demo, rumble):
+    camera = rtsp.publish("coach3", rumble)
+    with Running(configure(tmp_path, front={"url": rtsp.url("coach3"), "train": "9713", "coach": "03"})) as run:
         run.wait_for(state="listening")
         camera.play(seconds(demo, 7, 27))
         raised = run.wait_for(event="alarm_raised")
@@ -51,10 +39,10 @@ def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers
         assert len(read_whole(tmp_path / stored["clip"])) / RATE == between_s(raised["start"], ended["end"]) + 20
         assert [alarm.kind for alarm in hubbub.analyze(stored["clip"])] == ["scream"]
 
-        server.kill()
+        rtsp.kill()
         assert run.wait_for(event="camera_state")["deaf"]
-        server.start()
-        camera = server.publish("coach3", rumble, "aac", 16_000)  # it comes back with another codec
+        rtsp.start()
+        camera = rtsp.publish("coach3", rumble, "aac", 16_000)  # it comes back with another codec
         gap = run.wait_for(event="gap")
         assert between_s(gap["start"], gap["end"]) > 0
         assert not run.wait_for(state="listening")["deaf"]
@@ -67,21 +55,21 @@ def test_a_g711_camera_alarms_with_a_clip_goes_deaf_with_its_server_and_recovers
         assert quote(PASSWORD, safe="") not in run.output()
 
 
-def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one(server, tmp_path, demo, rumble):
-    camera = server.publish("sound", rumble)
-    server.publish("video", None)
-    server.publish("flat", np.zeros(RATE, np.int16))
-    server.publish("loud", (rumble.astype(int) * 400).clip(-32768, 32767).astype(np.int16))
+def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one(rtsp, tmp_path, demo, rumble):
+    camera = rtsp.publish("sound", rumble)
+    rtsp.publish("video", None)
+    rtsp.publish("flat", np.zeros(RATE, np.int16))
+    rtsp.publish("loud", (rumble.astype(int) * 400).clip(-32768, 32767).astype(np.int16))
     with MuteCamera() as mute:
         faults = {
             "unreachable": f"rtsp://admin:{PASSWORD}@127.0.0.1:{free_port()}/x",
             "wrong password": mute.url("not-the-secret"),
-            "no audio track": server.url("video"),
+            "no audio track": rtsp.url("video"),
             "stalled": mute.url(),
-            "flat": server.url("flat"),
-            "clipping": server.url("loud"),
+            "flat": rtsp.url("flat"),
+            "clipping": rtsp.url("loud"),
         }
-        sound = {"url": server.url("sound")}
+        sound = {"url": rtsp.url("sound")}
         cameras = {state: {"url": url} for state, url in faults.items()}
         cameras |= {"all": sound, "bangs": sound | {"kinds": ["bang"]}, "private": sound | {"clips": False}}
         with Running(configure(tmp_path, **cameras, off=sound | {"enabled": False})) as run:
@@ -99,9 +87,9 @@ def test_each_faulty_camera_is_named_for_its_fault_and_none_holds_up_a_sound_one
     assert PASSWORD not in run.output()
 
 
-def test_probe_says_what_a_camera_sends(server, rumble, hubbub_cli):
-    server.publish("a", rumble, "pcm_alaw")
-    outcome = hubbub_cli("probe", server.url("a"), "--seconds", 1)
+def test_probe_says_what_a_camera_sends(rtsp, rumble, hubbub_cli):
+    rtsp.publish("a", rumble, "pcm_alaw")
+    outcome = hubbub_cli("probe", rtsp.url("a"), "--seconds", 1)
     assert outcome.status == 0
     assert "pcm_alaw, 8000 Hz" in outcome.out
     assert "listening" in outcome.out
@@ -117,10 +105,10 @@ def test_probe_says_what_a_camera_sends(server, rumble, hubbub_cli):
         ("flat", PASSWORD, "flat"),
     ],
 )
-def test_probe_says_what_is_wrong(server, hubbub_cli, path, password, says):
-    server.publish("flat", np.zeros(RATE, np.int16))
-    server.publish("video", None)
-    outcome = hubbub_cli("probe", server.url(path, password), "--seconds", 1)
+def test_probe_says_what_is_wrong(rtsp, hubbub_cli, path, password, says):
+    rtsp.publish("flat", np.zeros(RATE, np.int16))
+    rtsp.publish("video", None)
+    outcome = hubbub_cli("probe", rtsp.url(path, password), "--seconds", 1)
     assert outcome.status == 1
     assert says in outcome.out.splitlines()[-1]
     assert password not in outcome.out + outcome.err

@@ -1,46 +1,37 @@
 """A real RTSP server with cameras that publish to it, and a fake camera that misbehaves. All on loopback."""
 
 import base64
+import collections
 import contextlib
 import hashlib
 import itertools
 import json
-import os
-import shutil
-import socket
 import socketserver
-import subprocess
 import threading
 import time
-from pathlib import Path
 
 import av
 import numpy as np
-import pytest
 from scipy.signal import resample_poly
 
 from hubbub_core.audio import to_floats
 from tests.support.audio import RATE, frame_of
+from tests.support.process import Process, free_port, installed
 
 PASSWORD = "p@ss/#%"
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def shade_at(unix_s):
+    """The grey of a camera's picture tells when it was taken."""
+    return int(unix_s * 4) % 240
 
 
-class RtspServer:
+class RtspServer(Process):
     def __init__(self, folder):
-        tools = Path(__file__).parents[2] / ".tools" / "bin"
-        self._program = shutil.which("mediamtx", path=f"{tools}{os.pathsep}{os.environ['PATH']}")
-        if not self._program:
-            pytest.skip("mediamtx is not installed: run tools/install_servers.sh")
-        self.port, self._folder, self._publishers = free_port(), folder, []
+        port, self._publishers = free_port(), []
         hashed = base64.b64encode(hashlib.sha256(PASSWORD.encode()).digest()).decode()
         config = {
-            "rtspAddress": f"127.0.0.1:{self.port}",
+            "rtspAddress": f"127.0.0.1:{port}",
             "rtspTransports": ["tcp"],
             "authInternalUsers": [
                 {"user": "any", "permissions": [{"action": "publish"}]},
@@ -49,26 +40,15 @@ class RtspServer:
             "paths": {"all_others": {}},
         }
         (folder / "mediamtx.yml").write_text(json.dumps(config))
+        # Variables rather than keys, because a version that lacks a protocol refuses its key.
+        only_rtsp = {f"MTX_{protocol}": "no" for protocol in ("RTMP", "HLS", "WEBRTC", "SRT", "MOQ")}
+        super().__init__("mediamtx", folder, port, [installed("mediamtx"), "mediamtx.yml"], only_rtsp)
 
     def url(self, path, password=PASSWORD):
         return f"rtsp://admin:{password}@127.0.0.1:{self.port}/{path}"
 
-    def start(self):
-        log_path = self._folder / "mediamtx.log"
-        # Variables rather than keys, because a version that lacks a protocol refuses its key.
-        only_rtsp = {f"MTX_{protocol}": "no" for protocol in ("RTMP", "HLS", "WEBRTC", "SRT", "MOQ")}
-        with log_path.open("w") as log:
-            command = [self._program, "mediamtx.yml"]
-            self._process = subprocess.Popen(command, cwd=self._folder, stdout=log, env=only_rtsp)
-        while self._process.poll() is None:
-            with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                return
-            time.sleep(0.05)
-        raise AssertionError(log_path.read_text())
-
     def kill(self):
-        self._process.kill()
-        self._process.wait()
+        super().kill()
         while self._publishers:
             self._publishers.pop().stop()
 
@@ -84,7 +64,8 @@ class Publisher:
     def __init__(self, url, background, codec, rate):
         self._rate, self._stopping = rate, threading.Event()
         self._container = av.open(url, "w", "rtsp", container_options={"rtsp_transport": "tcp"})
-        self._video = self._container.add_stream("mpeg4", 5, width=64, height=64)
+        self._video = self._container.add_stream("libx264", 5, {"g": "10", "tune": "zerolatency"}, width=64, height=64)
+        self.pictures_sent = collections.deque(maxlen=1_000)
         self._audio = None
         if background is not None:
             self._audio = self._container.add_stream(codec, rate, layout="mono")
@@ -110,8 +91,10 @@ class Publisher:
                 if self._stopping.wait(started_s + tick / 25 - time.monotonic()):
                     return
                 if tick % 5 == 0:
-                    picture = av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8))
-                    self._container.mux(self._video.encode(picture))
+                    picture = av.VideoFrame.from_ndarray(np.full((64, 64, 3), shade_at(time.time()), np.uint8))
+                    for packet in self._video.encode(picture):
+                        self.pictures_sent.append(bytes(packet))
+                        self._container.mux(packet)
                 if self._audio:
                     frame = frame_of(next(self._pieces), self._rate)
                     frame.pts = tick * frame.samples

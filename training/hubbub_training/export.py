@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 from hubbub_core.profile import ModelPair
-from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, model_path
+from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, VERSION_PARAMETER, model_path
 from hubbub_ser.scorer import MAX_BATCH
 from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Head
 
@@ -30,8 +30,13 @@ def export(repository: Path, models: ModelPair, encoder: nn.Module, head: Head, 
     _write(repository, models.head, nn.Sequential(head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
 
 
-def model_version(repository: Path, models: list[str]) -> str:
-    return hashlib.sha256(b"".join(model_path(repository, name).read_bytes() for name in models)).hexdigest()[:12]
+def stamp_version(repository: Path, models: list[str]) -> str:
+    """Writes a hash of all the weights into each config, where ser can ask Triton for it."""
+    version = hashlib.sha256(b"".join(model_path(repository, name).read_bytes() for name in models)).hexdigest()[:12]
+    stamp = f'parameters {{ key: "{VERSION_PARAMETER}", value: {{ string_value: "{version}" }} }}\n'
+    for config in (repository / name / "config.pbtxt" for name in models):
+        config.write_text(config.read_text().partition("parameters")[0] + stamp)
+    return version
 
 
 def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> None:

@@ -16,10 +16,10 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.profile import Profile, profile_path
 from hubbub_core.vocabulary import Sensitivity
 from hubbub_ingest.files import read_whole
-from hubbub_ser.backend import OnnxBackend
+from hubbub_ser.onnx_backend import OnnxBackend
 from hubbub_training import manifest
 from hubbub_training.calibrate import calibrate, score_scene
-from hubbub_training.export import model_version
+from hubbub_training.export import stamp_version
 from hubbub_training.labels import CLASS_OF_KIND, CLASSES
 from hubbub_training.library import Clip, Library
 from hubbub_training.metrics import Result, measure
@@ -77,7 +77,7 @@ def train(
         for number in tqdm(numbers, "validating", disable=None, leave=False)
     ]
     rules = {kind: calibrate(trials, kind) for kind in kinds}
-    profile = profile.model_copy(update={"model_version": model_version(out, profile.models), "rules": rules})
+    profile = profile.model_copy(update={"model_version": stamp_version(out, profile.models), "rules": rules})
     profile_path(out).write_text(profile.model_dump_json(indent=2) + "\n")
 
     results = {level: measure(trials, profile.triggers(level)) for level in Sensitivity}

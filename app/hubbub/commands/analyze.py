@@ -5,9 +5,11 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from hubbub.commands.common import check_output, complain, file_events, settings_with_flags, table
+from hubbub.commands.common import check_output, complain, file_events, table
+from hubbub.commands.setup import settings_with_flags
 from hubbub.pipeline import Model
 from hubbub.recording import Alarm, Analysis, clock, ended_alarms
+from hubbub_alerting.clip_file import encode_clip
 from hubbub_alerting.clip_store import ClipFolder, ClipStore
 from hubbub_alerting.clips import Clip
 from hubbub_core.address import local_path
@@ -81,7 +83,7 @@ class _Job:
 
     def _store(self, store: ClipStore, clip: Clip, path: Path) -> None:
         try:
-            store.store(clip, f"{path.stem}-{to_seconds(clip.alarm.start_sample):.0f}s")
+            store.store(encode_clip(clip, f"{path.stem}-{to_seconds(clip.alarm.start_sample):.0f}s"))
         except OSError as error:  # the alarm matters more than its clip
             self.lost_a_clip = True
             complain(f"{path}: a clip could not be saved: {error.strerror}")

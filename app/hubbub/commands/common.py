@@ -1,7 +1,6 @@
 """What several commands do alike."""
 
 import sys
-from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -11,19 +10,8 @@ from hubbub.pipeline import Event
 from hubbub.recording import Analysis
 from hubbub_core.audio import to_seconds
 from hubbub_core.errors import HubbubError
-from hubbub_core.settings import Settings
-from hubbub_core.settings_file import load_settings
-from hubbub_core.vocabulary import Sensitivity
 from hubbub_ingest.decode import Captured
 from hubbub_ingest.files import AudioFile
-
-
-def settings_with_flags(options: Namespace, path: Path | None = None) -> Settings:
-    """A flag wins over the environment, and that over the file."""
-    flags: dict[str, object] = {"profile": options.profile} if options.profile else {}
-    if word := getattr(options, "sensitivity", None):
-        flags["sensitivity"] = Sensitivity(word)
-    return load_settings(path).model_copy(update=flags)
 
 
 def file_events(analysis: Analysis, path: Path) -> Iterator[Event]:

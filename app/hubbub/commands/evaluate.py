@@ -8,7 +8,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from hubbub.commands.common import check_output, file_events, settings_with_flags, table
+from hubbub.commands.common import check_output, file_events, table
+from hubbub.commands.setup import settings_with_flags
 from hubbub.pipeline import Model
 from hubbub.recording import Analysis
 from hubbub_core.audio import to_seconds

@@ -4,7 +4,7 @@ import signal
 import threading
 from argparse import Namespace
 
-from hubbub.commands.common import settings_with_flags
+from hubbub.commands.setup import settings_with_flags
 from hubbub.live import LiveRun
 from hubbub_core.errors import SettingsError
 from hubbub_core.logs import configure_logging

@@ -3,16 +3,14 @@
 from argparse import Namespace
 
 from hubbub.commands.evaluate import results_table
-from hubbub_core.errors import HubbubError
+from hubbub.commands.setup import needing_extra
 from hubbub_core.logs import configure_logging
 
 
 def main(options: Namespace) -> int:
-    try:
+    with needing_extra("train"):
         from hubbub_training.opinions import Plan
         from hubbub_training.recipe import train
-    except ModuleNotFoundError as error:
-        raise HubbubError(f"training needs {error.name}: in a checkout, run pip install '.[train]'") from None
     configure_logging()
     plan = Plan(steps=options.steps, seed=options.seed, denoise=options.denoise)
     backbone = None if options.backbone == "none" else options.backbone

@@ -1,20 +1,28 @@
 """Cuts each alarm's evidence out of the unprocessed audio."""
 
-import io
-import wave
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from hubbub_core.audio import REWIND_S, SAMPLE_RATE_HZ, Pcm, to_samples
-from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, AudioChunk, AudioStopped, TimedOut
+from hubbub_core.audio import REWIND_S, Pcm, to_samples
+from hubbub_core.events import (
+    AlarmEnded,
+    AlarmEvent,
+    AlarmRaised,
+    AudioChunk,
+    AudioStopped,
+    ClipDue,
+    TimedOut,
+    VideoChunk,
+)
 
 MARGIN_S = 10
 LONGEST_CLIP_S = 600
 
-ClipEvent = AudioChunk | AudioStopped | TimedOut | AlarmEvent
+ClipEvent = AudioChunk | VideoChunk | AudioStopped | TimedOut | AlarmEvent
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,13 +31,7 @@ class Clip:
     start_sample: int
     samples: Pcm
     gaps: tuple[tuple[int, int], ...]  # ranges of audio time that were not heard, and are silence here
-
-    def wav_bytes(self) -> bytes:
-        buffer = io.BytesIO()
-        with wave.open(buffer, "wb") as file:
-            file.setparams((1, 2, SAMPLE_RATE_HZ, len(self.samples), "NONE", ""))
-            file.writeframes(self.samples.tobytes())
-        return buffer.getvalue()
+    video: tuple[VideoChunk, ...] = ()  # from some time before the audio
 
 
 def clip_range(alarm: AlarmRaised, end_sample: int | None) -> tuple[int, int]:
@@ -39,50 +41,70 @@ def clip_range(alarm: AlarmRaised, end_sample: int | None) -> tuple[int, int]:
     return start, latest if end_sample is None else min(end_sample + to_samples(MARGIN_S), latest)
 
 
-def cut_clip(alarm: AlarmRaised, end_sample: int | None, chunks: Iterable[AudioChunk]) -> Clip:
-    wanted = clip_range(alarm, end_sample)
-    parts = [part for chunk in chunks if len((part := chunk.between(*wanted)).samples)]
-    start = heard_until = parts[0].start_sample
-    samples, gaps = np.zeros(parts[-1].end_sample - start, np.int16), []
+def cut_clip(due: ClipDue, chunks: Iterable[AudioChunk], video: Iterable[VideoChunk] = ()) -> Clip | None:
+    """None if none of its audio is among the chunks. They may hold repeats."""
+    heard_until, end = clip_range(due.alarm, due.end_sample)
+    parts = []
+    for chunk in chunks:
+        if len((part := chunk.between(heard_until, end)).samples):
+            parts.append(part)
+            heard_until = part.end_sample
+    if not parts:
+        return None
+    start = parts[0].start_sample
+    samples = np.zeros(heard_until - start, np.int16)
     for part in parts:
-        if part.start_sample > heard_until:
-            gaps.append((heard_until, part.start_sample))
         samples[part.start_sample - start : part.end_sample - start] = part.samples
-        heard_until = part.end_sample
-    return Clip(alarm, start, samples, tuple(gaps))
+    gaps = ((one.end_sample, next_one.start_sample) for one, next_one in pairwise(parts))
+    return Clip(due.alarm, start, samples, tuple(gap for gap in gaps if gap[0] < gap[1]), tuple(video))
+
+
+@dataclass(slots=True)
+class ClipSchedule:
+    """One camera's alarms whose clips are still to be cut. Plain data."""
+
+    waiting: list[ClipDue] = field(default_factory=list)
+
+    def process(self, events: Iterable[object], heard_until_sample: int) -> list[ClipDue]:
+        stopped_at = -1
+        for event in events:
+            if isinstance(event, AudioStopped):
+                stopped_at = event.end_sample
+            elif isinstance(event, TimedOut):
+                stopped_at = heard_until_sample
+            elif isinstance(event, AlarmRaised):
+                self.waiting.append(ClipDue(event, None))
+            elif isinstance(event, AlarmEnded):
+                ended = ClipDue(event.alarm, event.end_sample)
+                self.waiting = [ended if it.alarm == event.alarm else it for it in self.waiting]
+        # When the audio stops, the clip is cut at once: the camera may never come back.
+        due = [
+            it
+            for it in self.waiting
+            if heard_until_sample >= clip_range(it.alarm, it.end_sample)[1] or stopped_at >= it.alarm.raised_sample
+        ]
+        self.waiting = [it for it in self.waiting if it not in due]
+        return due
 
 
 class ClipRecorder:
-    """One camera's recent audio. It holds only what a clip could still need."""
+    """One camera's recent audio and video, where there is no Kafka. It holds only what a clip could still need."""
 
     def __init__(self) -> None:
         self._chunks: deque[AudioChunk] = deque()
-        self._waiting: dict[AlarmRaised, int | None] = {}  # each alarm, and its end once known
+        self._video: deque[VideoChunk] = deque()
+        self._schedule = ClipSchedule()
 
-    def process(self, events: Iterable[ClipEvent]) -> list[Clip]:
+    def process(self, events: Sequence[ClipEvent]) -> list[Clip]:
         """Give it a batch's audio together with the alarms that the batch led to."""
-        stopped_at = -1
-        for event in events:
-            if isinstance(event, AudioChunk):
-                self._chunks.append(event)
-            elif isinstance(event, AudioStopped):
-                stopped_at = event.end_sample
-            elif isinstance(event, TimedOut) and self._chunks:
-                stopped_at = self._chunks[-1].end_sample
-            elif isinstance(event, AlarmRaised):
-                self._waiting[event] = None
-            elif isinstance(event, AlarmEnded) and event.alarm in self._waiting:
-                self._waiting[event.alarm] = event.end_sample
-        if not self._chunks:
-            return []
-
-        heard_until = self._chunks[-1].end_sample
-        clips = []
-        for alarm, end in list(self._waiting.items()):
-            # When the audio stops, the clip is cut at once: the camera may never come back.
-            if heard_until >= clip_range(alarm, end)[1] or stopped_at >= alarm.raised_sample:
-                clips.append(cut_clip(alarm, self._waiting.pop(alarm), self._chunks))
-        needed = min([heard_until - to_samples(REWIND_S), *(clip_range(a, None)[0] for a in self._waiting)])
-        while self._chunks[0].end_sample <= needed:
-            self._chunks.popleft()
-        return clips
+        self._chunks += (event for event in events if isinstance(event, AudioChunk))
+        self._video += (event for event in events if isinstance(event, VideoChunk))
+        heard_until = self._chunks[-1].end_sample if self._chunks else 0
+        clips = [cut_clip(due, self._chunks, self._video) for due in self._schedule.process(events, heard_until)]
+        for held in (self._chunks, self._video):
+            if held:
+                starts = (clip_range(it.alarm, None)[0] - to_samples(MARGIN_S) for it in self._schedule.waiting)
+                needed = min([held[-1].end_sample - to_samples(REWIND_S), *starts])
+                while held[0].end_sample <= needed:
+                    held.popleft()
+        return [clip for clip in clips if clip]

@@ -4,13 +4,13 @@ An alarm can outlast any rewind, so a driver saves and restores a camera's `Watc
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, MutableMapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from dataclasses import dataclass, field, replace
 
 from hubbub_core.audio import BLOCK_SAMPLES, to_samples
 from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, AudioStopped, Scored, ScoreEvent, TimedOut
 from hubbub_core.profile import Rule, Trigger
-from hubbub_core.vocabulary import Kind
+from hubbub_core.vocabulary import Kind, Tag
 
 # While one of these is open, the kind is taken as the same incident, heard differently. Nothing hides a
 # scream or a bang: in the middle of a quarrel they are news.
@@ -42,14 +42,20 @@ class Watch:
     incidents: dict[Kind, Incident] = field(default_factory=dict)
 
 
+def no_tags(_: Scored) -> frozenset[Tag]:
+    return frozenset()
+
+
 class AlertingStage:
     def __init__(
         self,
         triggers: Mapping[str, Mapping[Kind, Trigger]],
         model_version: str,
         watches: MutableMapping[str, Watch] | None = None,
+        tags_at: Callable[[Scored], frozenset[Tag]] = no_tags,
     ) -> None:
-        """`triggers` holds, for each camera, the kinds that may alarm there."""
+        """`triggers` holds, for each camera, the kinds that may alarm there. `tags_at` marks a new alarm."""
+        self._tags_at = tags_at
         self._triggers = triggers
         self._model_version = model_version
         self.watches = {} if watches is None else watches
@@ -76,8 +82,9 @@ class AlertingStage:
         events: list[AlarmEvent] = [*_expire(watch, block.start_sample)]  # what ran out during a gap
         if block.scores:
             oldest = block.start_sample - _MEMORY_SAMPLES
-            watch.recent = [*(earlier for earlier in watch.recent if earlier.start_sample > oldest), block]
             triggers = self._triggers[block.camera]
+            needed = replace(block, scores={it.rule.score: block.scores[it.rule.score] for it in triggers.values()})
+            watch.recent = [*(earlier for earlier in watch.recent if earlier.start_sample > oldest), needed]
             for kind in _SAME_INCIDENT_AS:
                 if kind in triggers and (alarm := self._weigh(watch, block, kind, triggers[kind])):
                     events.append(alarm)
@@ -86,7 +93,7 @@ class AlertingStage:
     def _weigh(self, watch: Watch, block: Scored, kind: Kind, trigger: Trigger) -> AlarmRaised | None:
         rule, first_index = trigger.rule, block.index + 1 - trigger.rule.blocks
         # A block that was dropped or never heard counts as zero.
-        lately = [scored.scores[rule.score] for scored in watch.recent[-rule.blocks :] if scored.index >= first_index]
+        lately = [it.scores.get(rule.score, 0) for it in watch.recent[-rule.blocks :] if it.index >= first_index]
         evidence = sum(lately) / rule.blocks
         if evidence < min(rule.release_below, trigger.raise_at):
             return None
@@ -102,7 +109,8 @@ class AlertingStage:
                 return None
         name = hashlib.sha256(f"{block.camera}\n{kind}\n{block.end_sample}".encode()).hexdigest()[:20]
         start = _first_sign(watch.recent, rule)
-        alarm = AlarmRaised(name, block.camera, kind, evidence, start, block.end_sample, self._model_version)
+        tags = self._tags_at(block)
+        alarm = AlarmRaised(name, block.camera, kind, evidence, start, block.end_sample, self._model_version, tags)
         watch.incidents[kind] = Incident(alarm, block.end_sample, evidence, to_samples(rule.hold_s))
         return alarm
 
@@ -113,7 +121,7 @@ def _first_sign(recent: list[Scored], rule: Rule) -> int:
     for scored in reversed(recent):
         if start - scored.end_sample > BLOCK_SAMPLES:
             break
-        if scored.scores[rule.score] >= rule.release_below:
+        if scored.scores.get(rule.score, 0) >= rule.release_below:
             start = scored.start_sample
     return start
 

@@ -61,7 +61,7 @@ def connect(address: Address) -> Iterator[Connection]:
 def _open(address: Address) -> InputContainer:
     try:
         if address.microphone is None:
-            return _open_rtsp(address)
+            return open_rtsp(address)
         os.environ.setdefault("ALSA_CONFIG_DIR", "/usr/share/alsa")  # PyAV's copy looks where it was built
         capture, prefix, default = _MICROPHONES.get(sys.platform, _ALSA)
         return av.open(prefix + (address.microphone or default), "r", capture)
@@ -70,7 +70,7 @@ def _open(address: Address) -> InputContainer:
     raise failure
 
 
-def _open_rtsp(address: Address, **options: str) -> InputContainer:
+def open_rtsp(address: Address, **options: str) -> InputContainer:
     return av.open(
         address.secret_url,
         "r",
@@ -90,7 +90,7 @@ def _diagnose(address: Address, error: av.FFmpegError) -> DeafError:
         return DeafError(CameraState.UNREACHABLE, "the camera has no stream at this path")
     # A server that is asked to play no track at all answers with any error it likes. So ask what it has.
     if not isinstance(error, OSError):
-        with suppress(av.FFmpegError), _open_rtsp(address, initial_pause="1") as container:
+        with suppress(av.FFmpegError), open_rtsp(address, initial_pause="1") as container:
             if not container.streams.audio:
                 return DeafError(CameraState.NO_AUDIO_TRACK, _SWITCH_AUDIO_ON)
     if isinstance(error, av.InvalidDataError | av.ExitError):

@@ -1,17 +1,12 @@
 """Where the models run."""
 
-import os
 from pathlib import Path
 from typing import Protocol
 
 from hubbub_core.audio import Floats
-from hubbub_core.errors import SettingsError
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
-
-import onnxruntime
 
 INPUT_NAME, OUTPUT_NAME = "input", "output"
+VERSION_PARAMETER = "hubbub_model_version"  # in each config.pbtxt
 
 
 class Backend(Protocol):
@@ -19,26 +14,5 @@ class Backend(Protocol):
         """One row out for each row in. Blocks until it is done, and keeps nothing between calls."""
 
 
-class OnnxBackend:
-    """Runs the models of a Triton repository in this process."""
-
-    def __init__(self, repository: Path, models: list[str]) -> None:
-        self._sessions = {model: _load(model_path(repository, model)) for model in models}
-
-    def infer(self, model: str, batch: Floats) -> Floats:
-        output: Floats = self._sessions[model].run(None, {INPUT_NAME: batch})[0]
-        return output
-
-
 def model_path(repository: Path, model: str) -> Path:
     return repository / model / "1" / "model.onnx"
-
-
-def _load(path: Path) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1  # the models are small: more threads cost more CPU than they save time
-    options.enable_mem_pattern = False  # it keeps a buffer for each batch size that it has ever seen
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        raise SettingsError(f"{path}: the model is missing or damaged") from error

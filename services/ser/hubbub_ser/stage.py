@@ -36,6 +36,12 @@ class SerStage:
             for e in events
         ]
 
+    def process_each(self, events: Iterable[BlockEvent]) -> list[list[ScoreEvent]]:
+        return [[event] for event in self.process(events)]
+
+    def forget(self, camera: str) -> None:
+        self._recent.pop(camera, None)
+
     def _slide(self, block: Block) -> Window | None:
         """The window that ends with this block, unless the gate dropped it."""
         recent, now = self._recent[block.camera], block.index

@@ -1,7 +1,7 @@
 """The vad stage: chunks of any length in, gated blocks on the absolute grid out."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -35,14 +35,19 @@ class VadStage:
         self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
 
     def process(self, events: Iterable[AudioEvent]) -> list[BlockEvent]:
-        out: list[BlockEvent] = []
-        for event in events:
-            camera = self._cameras[event.camera]
-            if isinstance(event, AudioChunk):
-                out += self._hear(camera, event.between(camera.heard_until_sample, event.end_sample))
-            elif event.end_sample >= camera.heard_until_sample:  # an older one is a repeat
-                out += [*self._flush(camera), event]
-        return out
+        return [result for results in self.process_each(events) for result in results]
+
+    def process_each(self, events: Iterable[AudioEvent]) -> list[Sequence[BlockEvent]]:
+        return [self._take(self._cameras[event.camera], event) for event in events]
+
+    def forget(self, camera: str) -> None:
+        self._cameras.pop(camera, None)
+
+    def _take(self, camera: _Camera, event: AudioEvent) -> Sequence[BlockEvent]:
+        if isinstance(event, AudioChunk):
+            return self._hear(camera, event.between(camera.heard_until_sample, event.end_sample))
+        is_a_repeat = event.end_sample < camera.heard_until_sample
+        return [] if is_a_repeat else [*self._flush(camera), event]
 
     def _hear(self, camera: _Camera, chunk: AudioChunk) -> list[Block]:
         if not len(chunk.samples):

@@ -1,0 +1,33 @@
+"""`hubbub serve`: one service, on Kafka."""
+
+import importlib
+import os
+import sys
+from argparse import Namespace
+from typing import NoReturn
+
+import structlog
+
+from hubbub.commands.setup import needing_extra, settings_with_flags
+from hubbub_core.logs import configure_logging
+from hubbub_core.vocabulary import MONITOR_PORTS
+
+
+def main(options: Namespace) -> NoReturn:
+    name = options.service
+    configure_logging(service=name)
+    with needing_extra(name):
+        from hubbub_core.monitor import serve_monitor
+        from hubbub_core.service import Service
+
+        module = importlib.import_module(f"hubbub_{name}.serve")
+    settings = settings_with_flags(options, options.config, secrets_of=module.SECRETS_OF)
+    monitor = settings.monitor
+    service = Service(name, monitor.stuck_after_s)
+    service.stop_on_signals()
+    port = serve_monitor(service, monitor.host, MONITOR_PORTS[name] if monitor.port is None else monitor.port)
+    module.start(settings, service)
+    structlog.get_logger().info("started", monitor=f"{monitor.host}:{port}", kafka=settings.kafka.brokers)
+    status = service.join()
+    sys.stderr.flush()
+    os._exit(status)  # a library's thread may be waiting for a server that is away

@@ -1,0 +1,1 @@
+"""The way between the services: topics, messages, and delivery at least once."""

@@ -1,0 +1,115 @@
+"""Sends messages, and returns only once Kafka has them."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple, Protocol
+
+import structlog
+from kafka import KafkaProducer
+from kafka.errors import KafkaTimeoutError
+
+from hubbub_core import metrics
+from hubbub_core.kafka.cluster import KAFKA_ERRORS, TIMEOUT_MS, Cluster
+from hubbub_core.kafka.topics import MAX_MESSAGE_BYTES, Lane, Topic
+from hubbub_core.kafka.wire import Message, encode
+from hubbub_core.notices import Notice
+from hubbub_core.service import Service
+
+_NEW_CONNECTION_AFTER_S = 20
+_LONGEST_DEAD_LETTER_BYTES = MAX_MESSAGE_BYTES // 2
+
+log = structlog.get_logger()
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    key: bytes
+    value: bytes
+    partition: int | None = None
+    headers: tuple[tuple[str, bytes], ...] = ()
+
+
+class Received(Protocol):
+    """What kafka-python's records and Faust's messages have in common."""
+
+    topic: str
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+class Publisher:
+    """For one thread at a time."""
+
+    def __init__(self, cluster: Cluster, service: Service) -> None:
+        self._cluster, self._service = cluster, service
+        self._producer: KafkaProducer | None = None
+
+    def deliver(self, batch: Sequence[Outgoing]) -> None:
+        """Blocks for as long as Kafka is away. Each partition gets its messages in order, maybe some twice."""
+        if batch:
+            self._service.patiently("kafka", lambda: self._try(batch), KAFKA_ERRORS)
+            for topic, count in Counter(it.topic for it in batch).items():
+                metrics.MESSAGES.labels(topic).inc(count)
+
+    def message(self, topic: Topic, lane: Lane, message: Message, partition: int | None = None) -> Outgoing:
+        camera = message.event.camera
+        partition = self._cluster.partition_of(camera) if partition is None else partition
+        return Outgoing(self._cluster.topics.name(topic, lane), camera.encode(), encode(message), partition)
+
+    def notice(self, topic: Topic, lane: Lane, notice: Notice) -> Outgoing:
+        headers = (("content-type", Notice.CONTENT_TYPE.encode()),)
+        return Outgoing(self._cluster.topics.name(topic, lane), notice.key.encode(), notice.as_bytes(), None, headers)
+
+    def dead_letter(self, record: Received, reason: object) -> Outgoing:
+        origin = {"reason": reason, "topic": record.topic, "partition": record.partition, "offset": record.offset}
+        log.error("dead letter", **{name: str(value) for name, value in origin.items()})
+        metrics.DEAD_LETTERS.inc()
+        return Outgoing(
+            self._cluster.topics.name(Topic.DEAD_LETTERS),
+            (record.key or b"")[:1_000],
+            (record.value or b"")[:_LONGEST_DEAD_LETTER_BYTES],
+            headers=tuple((name, str(value).encode()) for name, value in origin.items()),
+        )
+
+    def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(KafkaTimeoutError):
+                producer.close(0)
+            producer._sender.force_close()  # which `close` skips when anything is unsent
+
+    def _try(self, batch: Sequence[Outgoing]) -> None:
+        try:
+            producer = self._producer = self._producer or self._connect()
+            receipts = [producer.send(it.topic, it.value, it.key, list(it.headers), it.partition) for it in batch]
+            with suppress(KafkaTimeoutError):
+                producer.flush(0)  # ends the lingering
+            deadline_s = time.monotonic() + _NEW_CONNECTION_AFTER_S
+            for receipt in receipts:
+                while not receipt.is_done and time.monotonic() < deadline_s:
+                    with suppress(KafkaTimeoutError):
+                        receipt.get(1)
+                    self._service.keep_waiting()
+                receipt.get(0)
+                deadline_s = time.monotonic() + _NEW_CONNECTION_AFTER_S  # a slow link is no dead one
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self) -> KafkaProducer:
+        return KafkaProducer(
+            **self._cluster.options,
+            enable_idempotence=True,
+            # The client must never give up on one message and go on to the next: that one would be lost.
+            delivery_timeout_ms=2**31 - 1,
+            max_block_ms=TIMEOUT_MS,
+            max_request_size=MAX_MESSAGE_BYTES,
+            batch_size=2**18,
+            linger_ms=10,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+        )

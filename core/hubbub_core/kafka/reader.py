@@ -1,0 +1,87 @@
+"""One member of a consumer group."""
+
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+
+from hubbub_core.kafka.cluster import KAFKA_ERRORS, TIMEOUT_MS, Cluster
+from hubbub_core.service import Service
+
+SESSION_TIMEOUT_S = 6  # how long a killed replica's cameras wait for another; the least that brokers allow
+HEARTBEAT_S = 1
+
+Committed = Mapping[TopicPartition, OffsetAndMetadata | None]
+
+
+class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(
+        self,
+        cluster: Cluster,
+        service: Service,
+        name: str,
+        topics: Collection[str],
+        begin: Callable[[Committed], Mapping[TopicPartition, int]],
+    ) -> None:
+        """After each rebalance `begin` drops what it had in hand, and says where to read each partition from."""
+        self.group, self.topics = cluster.topics.group(name), topics
+        self.owned: Collection[TopicPartition] = ()
+        self._service, self._begin = service, begin
+        self._was_rebalanced = False
+        self.consumer: KafkaConsumer = service.patiently(
+            "kafka",
+            lambda: cluster.consumer(
+                group_id=self.group,
+                session_timeout_ms=SESSION_TIMEOUT_S * 1_000,
+                heartbeat_interval_ms=HEARTBEAT_S * 1_000,
+            ),
+            KAFKA_ERRORS,
+        )
+        self.consumer.subscribe(list(topics), listener=self)
+
+    def poll(self, wait_s: float = 0.5) -> list[ConsumerRecord]:
+        self._service.beat()
+        try:
+            batches = self.consumer.poll(wait_s * 1_000)
+            if not self._was_rebalanced:
+                return [record for batch in batches.values() for record in batch]
+            self._restart()
+        except KAFKA_ERRORS as error:
+            self._service.report_down("kafka", error)
+            self._was_rebalanced = True  # the client may have moved past records that we never saw
+            time.sleep(wait_s)
+        return []
+
+    def commit(self, offsets: Mapping[TopicPartition, OffsetAndMetadata]) -> bool:
+        """False if it failed, which only means that more is repeated after a crash."""
+        with suppress(*KAFKA_ERRORS):
+            if offsets and not self._was_rebalanced:
+                self.consumer.commit(dict(offsets), timeout_ms=1_000)
+            return not self._was_rebalanced
+        return False
+
+    def hold_back(self, is_full: bool) -> None:
+        """While its hands are full it gets no records, and stays in its group."""
+        with suppress(KeyError):  # a partition has just been taken away
+            (self.consumer.pause if is_full else self.consumer.resume)(*self.consumer.assignment())
+
+    def close(self) -> None:
+        with suppress(*KAFKA_ERRORS):
+            self.consumer.close(autocommit=False, timeout_ms=1_000)
+
+    # The client calls these on its network thread, where nothing may block.
+    def on_partitions_revoked(self, revoked: object) -> None:
+        self._was_rebalanced = True
+
+    def on_partitions_assigned(self, assigned: object) -> None:
+        self._was_rebalanced = True
+
+    def _restart(self) -> None:
+        self._was_rebalanced = False
+        self.owned = sorted(self.consumer.assignment())
+        committed = {it: self.consumer.committed(it, metadata=True, timeout_ms=TIMEOUT_MS) for it in self.owned}
+        for partition, offset in self._begin(committed).items():
+            with suppress(ValueError):  # it has been taken away again, and the next poll starts over
+                self.consumer.seek(partition, offset)

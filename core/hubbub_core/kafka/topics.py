@@ -1,0 +1,95 @@
+"""Every topic, with its partitions and retention."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from hubbub_core.server_settings import KafkaSettings
+
+MAX_MESSAGE_BYTES = 4 * 2**20
+_MINUTE_MS = 60_000
+_HOUR_MS = 60 * _MINUTE_MS
+_DAY_MS = 24 * _HOUR_MS
+
+
+class Topic(StrEnum):
+    AUDIO = "audio"
+    VIDEO = "video"
+    WINDOWS = "windows"
+    SCORES = "scores"
+    CLIP_ORDERS = "clip-orders"
+    ALARMS = "alarms"
+    HEALTH = "health"
+    DEAD_LETTERS = "dead-letters"
+    ALERTING_STATE = "alerting-cameras-changelog"  # Faust derives this name from its app and its table
+
+
+class Lane(StrEnum):
+    """The same services work on both. A replay has topics of its own, so it can never page anybody."""
+
+    LIVE = "live"
+    REPLAY = "replay"
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    config: dict[str, object]
+    by_camera: bool = True  # a camera has the same partition number in all such topics
+    lanes: tuple[Lane, ...] = tuple(Lane)
+
+
+def _kept(retention_ms: int, segment_ms: int) -> dict[str, object]:
+    # Kafka deletes whole segments only, so a long segment would keep its first message past the retention.
+    return {"cleanup.policy": "delete", "retention.ms": retention_ms, "segment.ms": segment_ms}
+
+
+_MEDIA = _kept(30 * _MINUTE_MS, _MINUTE_MS)
+_NOTICES = _kept(7 * _DAY_MS, _DAY_MS)
+DECLARATIONS = {
+    Topic.AUDIO: Declaration(_MEDIA),
+    Topic.VIDEO: Declaration(_MEDIA, lanes=(Lane.LIVE,)),
+    Topic.WINDOWS: Declaration(_MEDIA),
+    Topic.SCORES: Declaration(_kept(6 * _HOUR_MS, 10 * _MINUTE_MS)),
+    Topic.CLIP_ORDERS: Declaration(_NOTICES),
+    Topic.ALARMS: Declaration(_NOTICES, by_camera=False),
+    Topic.HEALTH: Declaration(_NOTICES, by_camera=False),
+    Topic.DEAD_LETTERS: Declaration(_MEDIA, by_camera=False, lanes=(Lane.LIVE,)),
+    # Short segments are compacted soon, which leaves a new replica little to read.
+    Topic.ALERTING_STATE: Declaration(
+        {"cleanup.policy": "compact", "segment.ms": _MINUTE_MS, "delete.retention.ms": _HOUR_MS}, lanes=(Lane.LIVE,)
+    ),
+}
+# The broker's clock stamps each message, so that a train with a wrong clock cannot upset the retention.
+_COMMON = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": MAX_MESSAGE_BYTES}
+
+
+class Topics:
+    """The topics' names under one prefix."""
+
+    def __init__(self, settings: KafkaSettings) -> None:
+        self.prefix = settings.prefix
+        self._by_name = {self.name(t, lane): (t, lane) for t, it in DECLARATIONS.items() for lane in it.lanes}
+
+    def name(self, topic: Topic, lane: Lane = Lane.LIVE) -> str:
+        return f"{self.prefix}.{topic}" if lane is Lane.LIVE else f"{self.prefix}.replay.{topic}"
+
+    def names(self, topic: Topic) -> list[str]:
+        return [self.name(topic, lane) for lane in DECLARATIONS[topic].lanes]
+
+    def all_names(self) -> list[str]:
+        return list(self._by_name)
+
+    def identify(self, name: str) -> tuple[Topic, Lane]:
+        return self._by_name[name]
+
+    def is_by_camera(self, name: str) -> bool:
+        return DECLARATIONS[self._by_name[name][0]].by_camera
+
+    def is_ours_alone(self, name: str) -> bool:
+        """Operators may keep alarms for as long as they like. The other topics stay as declared."""
+        return self._by_name[name][0] not in (Topic.ALARMS, Topic.HEALTH)
+
+    def config(self, name: str) -> dict[str, str]:
+        return {key: str(it) for key, it in (DECLARATIONS[self._by_name[name][0]].config | _COMMON).items()}
+
+    def group(self, reader: str) -> str:
+        return f"{self.prefix}.{reader}"

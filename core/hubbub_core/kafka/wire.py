@@ -1,0 +1,138 @@
+"""The messages between the services, as MessagePack: [version, type, audio offset, event]."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Annotated, Any, get_args
+
+import msgspec
+import numpy as np
+
+from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm, to_samples
+from hubbub_core.events import (
+    AudioChunk,
+    AudioStopped,
+    Block,
+    ClipDue,
+    Gap,
+    Overdue,
+    Scored,
+    StateChanged,
+    VideoChunk,
+)
+from hubbub_core.kafka.topics import Lane, Topic
+from hubbub_core.spectrum import BAND_COUNT
+
+VERSION = 1
+LONGEST_NAME = 1_000
+_LONGEST_CHUNK_S = 10
+_LAST_SAMPLE = to_samples(2**35)  # a date that Python can still print
+_CLOCK_ERROR_S = 24 * 3600
+
+Marker = Gap | AudioStopped | StateChanged
+WireEvent = AudioChunk | VideoChunk | Block | Scored | Marker | Overdue | ClipDue
+
+_MARKERS: dict[str, type] = {"gap": Gap, "stopped": AudioStopped, "state": StateChanged}
+_TYPES: dict[Topic, dict[str, type]] = {
+    Topic.AUDIO: {"audio": AudioChunk} | _MARKERS,
+    Topic.VIDEO: {"video": VideoChunk},
+    Topic.WINDOWS: {"block": Block} | _MARKERS,
+    Topic.SCORES: {"scored": Scored, "overdue": Overdue} | _MARKERS,
+    Topic.CLIP_ORDERS: {"clip": ClipDue},
+}
+_NAMES = {kind: name for types in _TYPES.values() for name, kind in types.items()}
+_DTYPES = {get_args(Pcm)[1]: "<i2", get_args(Floats)[1]: "<f4"}
+
+
+class BadMessageError(Exception):
+    """It can never be processed, however often it is tried. The text quotes nothing of the audio."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    event: WireEvent
+    # From this offset on, the same partition of the audio topic holds the half minute before the event.
+    audio_offset: int | None = None
+
+
+def _to_bytes(value: object) -> bytes:
+    assert isinstance(value, np.ndarray)
+    return value.astype("<i2" if value.dtype.kind == "i" else "<f4", copy=False).tobytes()
+
+
+def _to_array(annotation: Any, value: object) -> object:
+    if not isinstance(value, bytes):
+        raise TypeError("Expected `bin`")
+    return np.frombuffer(value, _DTYPES[get_args(annotation)[1]])
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=_to_bytes)
+_PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
+_ENVELOPE = msgspec.msgpack.Decoder(tuple[int, str, Annotated[int, msgspec.Meta(ge=0, lt=2**62)] | None, msgspec.Raw])
+_DECODERS: dict[type, msgspec.msgpack.Decoder[Any]] = {
+    kind: msgspec.msgpack.Decoder(kind, dec_hook=_to_array) for kind in _NAMES
+}
+
+
+def encode(message: Message) -> bytes:
+    return _ENCODER.encode((VERSION, _NAMES[type(message.event)], message.audio_offset, message.event))
+
+
+def decode(value: bytes | None, topic: Topic, lane: Lane) -> Message:
+    """Whatever this returns, the stages can take. Raises BadMessageError."""
+    try:
+        version = msgspec.msgpack.decode(_PARTS.decode(value or b"")[0], type=int)
+        if version != VERSION:
+            raise BadMessageError(f"unknown schema version {version}; this release reads version {VERSION}")
+        _, name, audio_offset, body = _ENVELOPE.decode(value or b"")
+        if name not in _TYPES[topic]:
+            raise BadMessageError(f"a message of type {name[:40]!r} does not belong on this topic")
+        event: WireEvent = _DECODERS[_TYPES[topic][name]].decode(body)
+    except (msgspec.DecodeError, UnicodeDecodeError, IndexError, RecursionError) as error:
+        raise BadMessageError(f"garbled: {str(error)[:200]}") from None
+    if fault := _fault_in(event, lane):
+        raise BadMessageError(f"invalid {name}: {fault}")
+    return Message(event, audio_offset)
+
+
+def _fault_in(event: WireEvent, lane: Lane) -> str | None:
+    if not 0 < len(event.camera) <= LONGEST_NAME:
+        return "the camera's name is empty or too long"
+    if isinstance(event, VideoChunk) and not (event.pictures and 0 < event.width < 2**15 > event.height > 0):
+        return "it has no pictures, or they have no size"
+    times = [getattr(event, name) for name in ("start_sample", "end_sample") if hasattr(event, name)]
+    if isinstance(event, ClipDue):
+        times = [event.alarm.start_sample, event.end_sample or event.alarm.raised_sample]
+    if times and not 0 <= times[0] <= times[-1] < _LAST_SAMPLE:
+        return "its times are out of range"
+    # The stages take older audio for a repeat, so one message from the far future would deafen a camera.
+    if times and lane is Lane.LIVE and times[-1] > to_samples(time.time() + _CLOCK_ERROR_S):
+        return "its time is over a day in the future; check the clock where ingest runs"
+    if isinstance(event, AudioChunk) and len(event.samples) > to_samples(_LONGEST_CHUNK_S):
+        return f"it is longer than {_LONGEST_CHUNK_S} s"
+    if isinstance(event, Block | Scored) and not math.isfinite(event.level_db):
+        return "its level is not a number"
+    if isinstance(event, Block | Scored) and not times[0] < times[-1] <= (event.index + 1) * BLOCK_SAMPLES:
+        return "it does not lie on the block grid"
+    if isinstance(event, Block):
+        floor = event.noise_power
+        if len(floor) != BAND_COUNT or not (floor.min() >= 0 and floor.max() < 1e6 and floor.sum() > 1e-12):
+            return "its noise floor is out of range"
+        if event.samples is not None and len(event.samples) != BLOCK_SAMPLES:
+            return "it is not a whole block"
+    if isinstance(event, Scored) and not all(0 <= score <= 1.001 for score in event.scores.values()):
+        return "a score is not from 0 to 1"
+    return None
+
+
+# Each replay names its cameras apart from every other, so that the stages begin afresh.
+def replay_name(run: str, camera: str) -> str:
+    return f"{run}/{camera}"
+
+
+def split_name(name: str, lane: Lane) -> tuple[str | None, str]:
+    """The replay's id, if it is one, and the camera's own name."""
+    if lane is Lane.LIVE:
+        return None, name
+    run, _, camera = name.partition("/")
+    return run, camera

@@ -1,0 +1,24 @@
+"""Every Prometheus metric that a service exports."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+DEPENDENCY_UP = Gauge("hubbub_dependency_up", "Whether the last try to reach it succeeded", ["dependency"])
+LAG = Gauge("hubbub_lag_messages", "Messages in this replica's partitions that are still to do", ["topic"])
+MESSAGES = Counter("hubbub_messages", "Messages that Kafka has acknowledged", ["topic"])
+DEAD_LETTERS = Counter("hubbub_dead_letters", "Messages that were set aside")
+
+AUDIO_AGE = Gauge("hubbub_last_audio_age_seconds", "Since the end of the camera's last audio", ["camera"])
+SPOOLED = Gauge("hubbub_spool_seconds", "How much of the past is waiting for Kafka")
+SPOOL_DROPS = Counter("hubbub_spool_dropped_messages", "Audio and video that a full spool gave up")
+
+CAMERA_DEAF = Gauge("hubbub_camera_deaf", "1 while an incident at this camera would go unheard", ["camera"])
+GAP_SECONDS = Counter("hubbub_gap_seconds", "Audio that was never heard")
+ALARMS = Counter("hubbub_alarms", "Live alarms raised", ["kind"])
+ALARM_DELAY = Histogram(
+    "hubbub_alarm_delay_seconds",
+    "From the end of the deciding sound to the alarm on its topic",
+    buckets=(0.25, 0.5, 0.75, 1, 1.5, 2.5, 5, 10, 30, 120, 900),
+)
+CLIPS_WAITING = Gauge("hubbub_clips_waiting", "Clips that are not yet in S3")
+CLIPS_LOST = Counter("hubbub_clips_lost", "Alarms that will never have their clip")
+WEBHOOKS_WAITING = Gauge("hubbub_webhooks_waiting", "Events that this receiver has not yet taken", ["receiver"])

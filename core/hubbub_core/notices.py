@@ -1,0 +1,165 @@
+"""What the Control Centre is told: CloudEvents 1.0 in JSON. The AsyncAPI document is made from these models."""
+
+from datetime import UTC, datetime
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
+
+from hubbub_core.vocabulary import CameraState, Kind, Severity
+
+LIVE_SOURCE = "/hubbub/live"
+LATE_AFTER_S = 10
+
+Time = Annotated[
+    AwareDatetime,
+    PlainSerializer(lambda time: time.astimezone(UTC).isoformat(timespec="milliseconds"), when_used="json"),
+    Field(json_schema_extra={"type": "string", "format": "date-time"}),
+]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def replay_source(run: str) -> str:
+    return f"/hubbub/replay/{run}"
+
+
+class Data(BaseModel):
+    # Unknown fields are ignored, so that a later release may add some.
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Span(Data):
+    start: Time
+    end: Time
+
+
+class Place(Data):
+    camera: str
+    train: str | None
+    coach: str | None
+
+
+class AlarmData(Place):
+    id: str
+    """The alarm's. It derives from the camera, the kind and `raised`."""
+    kind: Kind
+    severity: Severity
+    score: float
+    """From 0 to 1, when it was raised."""
+    start: Time
+    """When the incident began."""
+    raised: Time
+    """The end of the last audio that the decision used."""
+    late: bool
+    """It was decided over 10 s after `raised`, as after a tunnel."""
+    model_version: str
+
+
+class EndedData(AlarmData):
+    end: Time
+    peak_score: float
+
+
+class ClipData(AlarmData):
+    clip: str
+    """s3://bucket/key, or a path."""
+    clip_type: Literal["audio/wav", "video/mp4"]
+    clip_sha256: str
+    clip_start: Time
+    clip_gaps: list[Span]
+    """What was not heard, and is silence in the clip."""
+
+
+class StateData(Place):
+    state: CameraState
+    deaf: bool
+    detail: str
+    time: Time
+
+
+class GapData(Span, Place):
+    """Audio that was never analysed."""
+
+
+class ClipLostData(AlarmData):
+    reason: str
+
+
+class Notice(Data):
+    CONTENT_TYPE: ClassVar[str] = "application/cloudevents+json"
+
+    specversion: Literal["1.0"] = "1.0"
+    id: str
+    """The same each time that this event is delivered."""
+    source: str
+    """/hubbub/live, or /hubbub/replay/ and the replay's id."""
+    subject: str
+    """The alarm's id, or for a camera's event the camera's."""
+    time: Time
+    datacontenttype: Literal["application/json"] = "application/json"
+    schemaversion: Literal[1] = 1
+
+    @property
+    def key(self) -> str:
+        return self.subject
+
+    def as_bytes(self) -> bytes:
+        return self.model_dump_json().encode()
+
+
+class AlarmRaisedNotice(Notice):
+    """An incident has been heard."""
+
+    type: Literal["hubbub.alarm.raised"] = "hubbub.alarm.raised"
+    data: AlarmData
+
+
+class AlarmEndedNotice(Notice):
+    """The incident is no longer heard, or its camera is not."""
+
+    type: Literal["hubbub.alarm.ended"] = "hubbub.alarm.ended"
+    data: EndedData
+
+
+class ClipStoredNotice(Notice):
+    """The alarm's evidence can be fetched."""
+
+    type: Literal["hubbub.alarm.clip_stored"] = "hubbub.alarm.clip_stored"
+    data: ClipData
+
+
+class CameraStateNotice(Notice):
+    """A camera has become deaf, or hears again."""
+
+    type: Literal["hubbub.camera.state"] = "hubbub.camera.state"
+    data: StateData
+
+
+class GapNotice(Notice):
+    """Some of a camera's audio was never analysed. Sent when its audio comes back."""
+
+    type: Literal["hubbub.camera.gap"] = "hubbub.camera.gap"
+    data: GapData
+
+
+class ClipLostNotice(Notice):
+    """An alarm will never have its clip."""
+
+    type: Literal["hubbub.clip.lost"] = "hubbub.clip.lost"
+    data: ClipLostData
+
+
+AlarmNotice = AlarmRaisedNotice | AlarmEndedNotice | ClipStoredNotice
+HealthNotice = CameraStateNotice | GapNotice | ClipLostNotice
+_ANY_NOTICE: TypeAdapter[AlarmNotice | HealthNotice] = TypeAdapter(
+    Annotated[AlarmNotice | HealthNotice, Field(discriminator="type")]
+)
+
+
+def parse_notice(value: bytes | None) -> AlarmNotice | HealthNotice:
+    """Raises pydantic's ValidationError."""
+    return _ANY_NOTICE.validate_json(value or b"")

@@ -1,0 +1,177 @@
+"""The Faust app: scores in, alarms out, and each camera's dossier in a table."""
+
+import asyncio
+import tempfile
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import faust
+import structlog
+
+from hubbub_alerting.dossier import Dossier
+from hubbub_alerting.fleet import Fleet
+from hubbub_alerting.herald import Herald, News, live_tags
+from hubbub_alerting.silence import SilenceWatch, row_key
+from hubbub_alerting.stage import no_tags
+from hubbub_core import metrics
+from hubbub_core.audio import to_seconds
+from hubbub_core.errors import HubbubError
+from hubbub_core.events import AlarmEvent, AlarmRaised, Gap, Overdue
+from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.publisher import Outgoing, Publisher, Received
+from hubbub_core.kafka.reader import HEARTBEAT_S, SESSION_TIMEOUT_S
+from hubbub_core.kafka.topics import Lane, Topic
+from hubbub_core.kafka.upkeep import Upkeep, Work, declare_topics
+from hubbub_core.kafka.wire import BadMessageError, decode, split_name
+from hubbub_core.service import Abandoned, Service
+from hubbub_core.setting_types import reveal
+from hubbub_core.vocabulary import Kind
+
+_STOP_LIMIT_S = 5
+
+log = structlog.get_logger()
+
+
+class _Decision(NamedTuple):
+    key: str
+    dossier: Dossier | None  # None to forget the camera
+    news: list[News]
+    out: list[Outgoing]
+
+
+class Agent:
+    def __init__(self, cluster: Cluster, service: Service, fleet: Fleet) -> None:
+        self._cluster, self._service, self._fleet = cluster, service, fleet
+        self._publisher = Publisher(cluster, service)
+        self._silence = SilenceWatch(cluster, service, fleet)
+        self._owned: frozenset[tuple[str, int]] = frozenset()
+        for kind in Kind:
+            metrics.ALARMS.labels(kind)
+
+    def run(self) -> None:
+        declare_topics(self._cluster, self._service)
+        with tempfile.TemporaryDirectory() as unused_folder:
+            loop = asyncio.new_event_loop()
+            asyncio.set_event_loop(loop)
+            loop.run_until_complete(self._run(unused_folder))
+
+    async def _run(self, folder: str) -> None:
+        service, topics = self._service, self._cluster.topics.names(Topic.SCORES)
+        app = _app(self._cluster, folder)
+        table = app.Table("cameras", partitions=self._cluster.settings.partitions, value_type=bytes, key_type=str)
+
+        @app.agent(app.topic(*topics, key_type=bytes, value_type=bytes, allow_empty=True), name="scores")
+        async def read_scores(stream: Any) -> None:
+            # Left to itself, Faust also acknowledges a message whose agent failed or was cancelled.
+            stream = stream.noack()
+            async for event in stream.events():
+                await self._take(event.message, table)
+                await stream.ack(event)
+
+        service.start("upkeep", Upkeep(self._cluster, service, Work(app.conf.id, topics, lambda: self._owned)).run)
+        service.start("silence", self._silence.run)
+        starting = asyncio.ensure_future(app.start())
+        while not service.stopping.is_set():
+            await asyncio.sleep(0.5)
+            service.beat()
+            if app.crashed or (starting.done() and starting.exception()):
+                raise HubbubError(f"Faust has failed: {app.crash_reason or starting.exception()!r}")
+            is_settled = starting.done() and not app.rebalancing
+            self._owned = frozenset(app.assignor.assigned_actives() if is_settled else ())
+            if is_settled:
+                service.report_up("table")
+            self._silence.look_at(dict(table.data), self._owned)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.stop(), _STOP_LIMIT_S)
+
+    async def _take(self, record: Received, table: Any) -> None:
+        """The dossier is saved only once Kafka has all that it led to, so a crash repeats and never skips."""
+        lane = self._cluster.topics.identify(record.topic)[1]
+        try:
+            key, dossier, news, out = self._decide(record, lane, table)
+        except Exception as error:  # deciding does no I/O, so it would fail the same way again
+            reason = error if isinstance(error, BadMessageError) else f"cannot be judged: {error!r}"
+            return await self._deliver([self._publisher.dead_letter(record, reason)])
+        await self._deliver(out)
+        if dossier:
+            table[key] = dossier.as_bytes()
+        elif key in table:
+            del table[key]
+        if lane is Lane.LIVE:
+            _count(news)
+        return None
+
+    def _decide(self, record: Received, lane: Lane, table: Any) -> _Decision:
+        message = decode(record.value, Topic.SCORES, lane)
+        event, key = message.event, row_key(lane, message.event.camera)
+        replay_id, camera = split_name(event.camera, lane)
+        dossier = Dossier.from_bytes(row) if (row := table.get(key)) else Dossier(record.partition)
+        if isinstance(event, Overdue) and event.forget:
+            return _Decision(key, None if dossier.is_current(event) else dossier, [], [])
+
+        heard_until, dossier.partition = dossier.watch.applied_until_sample, record.partition
+        news, orders = dossier.apply(message, camera, self._fleet, live_tags if lane is Lane.LIVE else no_tags)
+        if dossier.watch.applied_until_sample > heard_until:
+            self._silence.heard(key)
+        herald, publisher = Herald(self._fleet, replay_id), self._publisher
+        out = [
+            publisher.notice(
+                Topic.ALARMS if isinstance(it, AlarmEvent) else Topic.HEALTH,
+                lane,
+                herald.tell(it, f"{record.partition}.{record.offset}.{heard_until}"),
+            )
+            for it in news
+        ]
+        out += [publisher.message(Topic.CLIP_ORDERS, lane, order, record.partition) for order in orders]
+        return _Decision(key, dossier, news, out)
+
+    async def _deliver(self, out: list[Outgoing]) -> None:
+        try:
+            if out:
+                await asyncio.to_thread(self._publisher.deliver, out)
+        except Abandoned:
+            await asyncio.Future()  # nothing after this message may be done before it
+
+
+def _count(news: list[News]) -> None:
+    for event in news:
+        if isinstance(event, AlarmRaised):
+            delay_s = time.time() - to_seconds(event.raised_sample)
+            metrics.ALARMS.labels(event.kind).inc()
+            metrics.ALARM_DELAY.observe(delay_s)
+            log.info("alarm raised", id=event.id, camera=event.camera, kind=event.kind, delay_s=round(delay_s, 3))
+        elif isinstance(event, Gap):
+            metrics.GAP_SECONDS.inc(to_seconds(event.end_sample - event.start_sample))
+
+
+def _app(cluster: Cluster, folder: str) -> faust.App:
+    settings, credentials = cluster.settings, None
+    if settings.username:
+        credentials = faust.SASLCredentials(
+            username=settings.username,
+            password=reveal(settings.password),
+            ssl_context=cluster.ssl_context,
+            mechanism=settings.sasl_mechanism.upper(),
+        )
+    return faust.App(
+        cluster.topics.group("alerting"),
+        broker=[f"kafka://{broker}" for broker in settings.brokers.split(",")],
+        broker_credentials=credentials or cluster.ssl_context,
+        broker_session_timeout=SESSION_TIMEOUT_S,
+        broker_heartbeat_interval=HEARTBEAT_S,
+        broker_commit_interval=1,
+        consumer_auto_offset_reset="earliest",
+        producer_linger=0.05,
+        producer_max_batch_size=2**18,
+        key_serializer="raw",
+        value_serializer="raw",
+        store="memory://",
+        table_standby_replicas=0,
+        stream_recovery_delay=0.1,
+        topic_partitions=settings.partitions,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        web_enabled=False,
+        datadir=folder,
+    )

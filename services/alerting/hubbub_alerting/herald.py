@@ -1,0 +1,80 @@
+"""Puts what happened into the words of the Control Centre."""
+
+import time
+import uuid
+from typing import Any
+
+from hubbub_alerting.clip_file import ClipFile
+from hubbub_alerting.fleet import Fleet
+from hubbub_core import notices
+from hubbub_core.audio import to_seconds, to_utc
+from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, Gap, Scored, StateChanged
+from hubbub_core.vocabulary import SEVERITY, Tag
+
+News = AlarmEvent | StateChanged | Gap
+
+
+class Herald:
+    def __init__(self, fleet: Fleet, replay_id: str | None = None) -> None:
+        self._fleet = fleet
+        self._source = notices.LIVE_SOURCE if replay_id is None else notices.replay_source(replay_id)
+
+    def tell(self, event: News, occasion: str | None = None) -> notices.AlarmNotice | notices.HealthNotice:
+        """A camera enters the same state many times. `occasion` tells this time from the others."""
+        if isinstance(event, AlarmRaised):
+            raised = notices.AlarmData(**self._alarm(event))
+            return notices.AlarmRaisedNotice(**self._head(event.id, "raised"), data=raised)
+        if isinstance(event, AlarmEnded):
+            end, peak_score = to_utc(event.end_sample), round(event.peak_score, 3)
+            ended = notices.EndedData(**self._alarm(event.alarm), end=end, peak_score=peak_score)
+            return notices.AlarmEndedNotice(**self._head(event.alarm.id, "ended"), data=ended)
+        place = self._place(event.camera)
+        if isinstance(event, Gap):
+            gap = notices.GapData(**place, start=to_utc(event.start_sample), end=to_utc(event.end_sample))
+            return notices.GapNotice(**self._head(event.camera, f"gap.{event.start_sample}"), data=gap)
+        head = self._head(event.camera, f"state.{occasion or uuid.uuid4().hex}")
+        state = notices.StateData(
+            **place, state=event.state, deaf=event.state.is_deaf, detail=event.detail, time=head["time"]
+        )
+        return notices.CameraStateNotice(**head, data=state)
+
+    def clip_stored(self, clip: ClipFile, location: str) -> notices.ClipStoredNotice:
+        data = notices.ClipData(
+            **self._alarm(clip.alarm),
+            clip=location,
+            clip_type=clip.media_type,
+            clip_sha256=clip.sha256,
+            clip_start=to_utc(clip.start_sample),
+            clip_gaps=[notices.Span(start=to_utc(start), end=to_utc(end)) for start, end in clip.gaps],
+        )
+        return notices.ClipStoredNotice(**self._head(clip.alarm.id, "clip_stored"), data=data)
+
+    def clip_lost(self, alarm: AlarmRaised, reason: str) -> notices.ClipLostNotice:
+        data = notices.ClipLostData(**self._alarm(alarm), reason=reason)
+        return notices.ClipLostNotice(**self._head(alarm.id, "clip_lost"), data=data)
+
+    def _head(self, subject: str, what: str) -> dict[str, Any]:
+        # A UUID whatever the camera is called, because it also travels in an HTTP header.
+        name = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._source}/{subject}/{what}")
+        return {"id": str(name), "source": self._source, "subject": subject, "time": notices.now()}
+
+    def _place(self, name: str) -> dict[str, Any]:
+        camera = self._fleet.camera(name)
+        return {"camera": name, "train": camera.train, "coach": camera.coach}
+
+    def _alarm(self, alarm: AlarmRaised) -> dict[str, Any]:
+        return self._place(alarm.camera) | {
+            "id": alarm.id,
+            "kind": alarm.kind,
+            "severity": SEVERITY[alarm.kind],
+            "score": round(alarm.score, 3),
+            "start": to_utc(alarm.start_sample),
+            "raised": to_utc(alarm.raised_sample),
+            "model_version": alarm.model_version,
+            **{str(tag): tag in alarm.tags for tag in Tag},
+        }
+
+
+def live_tags(block: Scored) -> frozenset[Tag]:
+    is_late = time.time() - to_seconds(block.end_sample) > notices.LATE_AFTER_S
+    return frozenset([Tag.LATE] * is_late)

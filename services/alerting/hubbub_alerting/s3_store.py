@@ -1,0 +1,111 @@
+"""Clips in MinIO or any other S3 store. Only plain S3 calls are used."""
+
+import io
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import structlog
+import urllib3
+from minio import Minio
+from minio.commonconfig import ENABLED, Filter
+from minio.error import MinioException, S3Error
+from minio.lifecycleconfig import Expiration, LifecycleConfig, NoncurrentVersionExpiration, Rule
+
+from hubbub_alerting.clip_file import ClipFile
+from hubbub_alerting.clip_store import OUR_FILES
+from hubbub_core.audio import to_seconds, to_utc
+from hubbub_core.errors import SettingsError
+from hubbub_core.server_settings import S3Settings
+from hubbub_core.setting_types import reveal
+
+_TIMEOUT = urllib3.Timeout(connect=3, read=10)
+_PART_BYTES = 2**30  # one request, which S3 checks against its hash and stores whole or not at all
+_MOST_GAPS_IN_METADATA = 50  # S3 allows 2 kB; the event lists them all
+
+log = structlog.get_logger()
+
+
+class ClipBucket:
+    """Everything under `folder` expires."""
+
+    def __init__(self, settings: S3Settings, folder: str, keep_hours: float) -> None:
+        if not (settings.access_key and settings.secret_key):
+            raise SettingsError("s3: clips need access_key and secret_key, or HUBBUB_S3__ACCESS_KEY and __SECRET_KEY")
+        url = urlsplit(settings.url)
+        self._bucket, self._folder, self._keep_days = settings.bucket, folder, math.ceil(keep_hours / 24)
+        self._is_prepared = False
+        self._client = Minio(
+            url.netloc,
+            settings.access_key,
+            reveal(settings.secret_key),
+            secure=url.scheme == "https",
+            region=settings.region,
+            http_client=urllib3.PoolManager(timeout=_TIMEOUT, retries=False, ssl_context=settings.ssl_context()),
+        )
+
+    def store(self, clip: ClipFile) -> str:
+        gaps_s = ([to_seconds(sample - clip.start_sample) for sample in gap] for gap in clip.gaps)
+        gaps = [f"{start_s:.3f}-{end_s:.3f}" for start_s, end_s in gaps_s]
+        if len(gaps) > _MOST_GAPS_IN_METADATA:
+            gaps[_MOST_GAPS_IN_METADATA:] = ["..."]
+        key = f"{self._folder}/{clip.name}"
+        with self._reaching():
+            self._client.put_object(
+                self._bucket,
+                key,
+                io.BytesIO(clip.content),
+                len(clip.content),
+                clip.media_type,
+                {
+                    "sha256": clip.sha256,
+                    "start": to_utc(clip.start_sample).isoformat(),
+                    "gaps": ",".join(gaps) or "none",
+                },
+                part_size=_PART_BYTES,
+            )
+        return f"s3://{self._bucket}/{key}"
+
+    def expire(self, stored_before_unix_s: float) -> int:
+        count = 0
+        with self._reaching():
+            for entry in self._client.list_objects(self._bucket, f"{self._folder}/", recursive=True):
+                is_old = entry.last_modified and entry.last_modified.timestamp() < stored_before_unix_s
+                if is_old and entry.object_name and OUR_FILES.fullmatch(entry.object_name):
+                    self._client.remove_object(self._bucket, entry.object_name)
+                    count += 1
+        return count
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        was_prepared, self._is_prepared = self._is_prepared, False  # after a failure the store may be a new one
+        try:
+            if not was_prepared:
+                self._prepare()
+            yield
+        except S3Error as error:
+            raise OSError(f"{error.code}: {error.message}") from None
+        except (MinioException, urllib3.exceptions.HTTPError) as error:
+            raise OSError(str(error)) from None
+        self._is_prepared = True
+
+    def _prepare(self) -> None:
+        """S3's own expiry counts in whole days, so it is only the net for when Hubbub is not running."""
+        if not self._client.bucket_exists(self._bucket):
+            self._client.make_bucket(self._bucket)
+        rule = Rule(
+            ENABLED,
+            rule_id=f"expire {self._folder}",
+            rule_filter=Filter(prefix=f"{self._folder}/"),
+            expiration=Expiration(days=self._keep_days),
+            noncurrent_version_expiration=NoncurrentVersionExpiration(noncurrent_days=1),
+        )
+        try:
+            found = self._client.get_bucket_lifecycle(self._bucket)
+            others = [it for it in (found.rules if found else []) if it.rule_id != rule.rule_id]
+            self._client.set_bucket_lifecycle(self._bucket, LifecycleConfig([*others, rule]))
+        except S3Error as error:
+            if error.code not in ("AccessDenied", "NotImplemented"):
+                raise
+            log.warning("clips will expire only while alerting runs", reason=f"lifecycle rule: {error.code}")

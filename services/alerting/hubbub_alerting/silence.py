@@ -1,0 +1,89 @@
+"""Notices the cameras of which nothing reaches alerting.
+
+It tells the agent through the scores topic. There its note queues behind any backlog, so that alerting's own lag
+is never taken for a camera's silence.
+"""
+
+import time
+from collections.abc import Collection, Mapping
+from contextlib import closing
+
+from hubbub_alerting.dossier import Dossier
+from hubbub_alerting.fleet import Fleet
+from hubbub_alerting.pulse import PATIENCE_S
+from hubbub_core import metrics
+from hubbub_core.events import Overdue
+from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.publisher import Outgoing, Publisher
+from hubbub_core.kafka.topics import Lane, Topic
+from hubbub_core.kafka.wire import Message
+from hubbub_core.service import Service
+
+_EVERY_S = 2
+_FORGET_AFTER_S = 3_600  # a replay, or a camera that is no longer on the list
+
+
+def row_key(lane: Lane, camera: str) -> str:
+    return f"{lane}/{camera}"
+
+
+class SilenceWatch:
+    def __init__(self, cluster: Cluster, service: Service, fleet: Fleet) -> None:
+        self._cluster, self._service, self._fleet = cluster, service, fleet
+        self._publisher = Publisher(cluster, service)
+        self._heard_s: dict[str, float] = {}
+        self._noted_s: dict[str, float] = {}
+        self._gauged: set[str] = set()
+        self._view: tuple[Mapping[str, bytes], Collection[tuple[str, int]]] = ({}, ())
+        # A camera that has never been heard has no row, and must be reported all the same.
+        self._blank_rows = {
+            row_key(Lane.LIVE, name): Dossier(cluster.partition_of(name)).as_bytes()
+            for name in fleet.listed
+            if fleet.is_expected(name)
+        }
+
+    def heard(self, key: str) -> None:
+        self._heard_s[key] = time.monotonic()
+
+    def look_at(self, rows: Mapping[str, bytes], owned: Collection[tuple[str, int]]) -> None:
+        self._view = rows, owned
+
+    def run(self) -> None:
+        with closing(self._publisher):
+            while not self._service.stopping.wait(_EVERY_S):
+                self._service.beat()
+                self._publisher.deliver(self._sweep(time.monotonic()))
+
+    def _sweep(self, now_s: float) -> list[Outgoing]:
+        rows, owned = self._view
+        can_hear = not self._service.is_waiting
+        notes, deaf, mine = [], {}, set()
+        for key, row in {**self._blank_rows, **rows}.items():
+            lane, camera = Lane(key.partition("/")[0]), key.partition("/")[2]
+            dossier = Dossier.from_bytes(row)
+            if not can_hear or (self._cluster.topics.name(Topic.SCORES, lane), dossier.partition) not in owned:
+                continue
+            mine.add(key)
+            silent_s = now_s - self._heard_s.setdefault(key, now_s)
+            is_expected = lane is Lane.LIVE and self._fleet.is_expected(camera)
+            is_overdue = lane is Lane.LIVE and dossier.pulse.is_awaited and silent_s > PATIENCE_S
+            if is_expected or (lane is Lane.LIVE and dossier.pulse.is_awaited):
+                deaf[camera] = dossier.pulse.shown is None or dossier.pulse.shown.state.is_deaf
+            is_gone = not is_expected and silent_s > _FORGET_AFTER_S
+            if (is_overdue or is_gone) and now_s - self._noted_s.get(key, -PATIENCE_S) >= PATIENCE_S:
+                self._noted_s[key] = now_s
+                note = Message(Overdue(camera, dossier.watch.applied_until_sample, forget=not is_overdue))
+                notes.append(self._publisher.message(Topic.SCORES, lane, note, dossier.partition))
+        # Silence counts only from when this replica could have heard the camera.
+        for times in (self._heard_s, self._noted_s):
+            for key in times.copy().keys() - mine:
+                times.pop(key, None)
+        self._show(deaf)
+        return notes
+
+    def _show(self, deaf: dict[str, bool]) -> None:
+        for camera in self._gauged - deaf.keys():
+            metrics.CAMERA_DEAF.remove(camera)
+        for camera, is_deaf in deaf.items():
+            metrics.CAMERA_DEAF.labels(camera).set(is_deaf)
+        self._gauged = set(deaf)

@@ -1,0 +1,29 @@
+"""`hubbub serve ser`: the windows topic to the scores topic, by way of Triton."""
+
+from hubbub_core.audio import BLOCK_SAMPLES, to_seconds
+from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.relay import Relay
+from hubbub_core.kafka.topics import Topic
+from hubbub_core.profile import load_profile
+from hubbub_core.service import Service
+from hubbub_core.settings import Settings
+from hubbub_ser.stage import SerStage
+from hubbub_ser.triton_backend import TritonBackend
+
+SECRETS_OF = ()
+
+
+def start(settings: Settings, service: Service) -> None:
+    profile, _ = load_profile(settings.profile)
+    backend = TritonBackend(settings.triton, profile, service)
+    relay = Relay(
+        Cluster(settings.kafka),
+        service,
+        source=Topic.WINDOWS,
+        sink=Topic.SCORES,
+        new_stage=lambda: SerStage(profile, backend),
+        memory_s=to_seconds(profile.window_blocks * BLOCK_SAMPLES),
+    )
+    service.depend_on("triton")
+    service.start("triton", backend.watch)
+    service.start("relay", relay.run)

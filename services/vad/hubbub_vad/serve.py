@@ -1,0 +1,25 @@
+"""`hubbub serve vad`: the audio topic to the windows topic."""
+
+from hubbub_core.audio import REWIND_S
+from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.relay import Relay
+from hubbub_core.kafka.topics import Topic
+from hubbub_core.profile import load_profile
+from hubbub_core.service import Service
+from hubbub_core.settings import Settings
+from hubbub_vad.stage import VadStage
+
+SECRETS_OF = ()
+
+
+def start(settings: Settings, service: Service) -> None:
+    profile, _ = load_profile(settings.profile)
+    relay = Relay(
+        Cluster(settings.kafka),
+        service,
+        source=Topic.AUDIO,
+        sink=Topic.WINDOWS,
+        new_stage=lambda: VadStage(denoise=profile.denoise),
+        memory_s=REWIND_S,
+    )
+    service.start("relay", relay.run)

@@ -1,0 +1,60 @@
+"""Prints the AsyncAPI document of the models in `hubbub_core.notices`.
+
+python tools/make_asyncapi.py > docs/asyncapi.json
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any, get_args
+
+from pydantic.json_schema import models_json_schema
+
+from hubbub_core.kafka.topics import Lane, Topic, Topics
+from hubbub_core.notices import AlarmNotice, HealthNotice, Notice
+from hubbub_core.server_settings import KafkaSettings
+
+_CARRIED: dict[Topic, Sequence[type[Notice]]] = {
+    Topic.ALARMS: get_args(AlarmNotice),
+    Topic.HEALTH: get_args(HealthNotice),
+}
+_ABOUT = (
+    "CloudEvents 1.0 in structured mode, keyed by their subject. Delivery is at least once: drop an event whose id "
+    "you have seen. Ignore the types and fields that you do not know. A webhook's body is the same event."
+)
+
+
+def _type(model: type[Notice]) -> str:
+    return str(model.model_fields["type"].default)
+
+
+def document() -> dict[str, Any]:
+    topics, models = Topics(KafkaSettings()), [model for carried in _CARRIED.values() for model in carried]
+    references, schemas = models_json_schema(
+        [(model, "serialization") for model in models], ref_template="#/components/schemas/{model}"
+    )
+    channels = {
+        topics.name(topic, lane): {
+            "address": topics.name(topic, lane),
+            "description": "Live cameras." if lane is Lane.LIVE else "Replays. Page nobody for these.",
+            "messages": {_type(model): {"$ref": f"#/components/messages/{_type(model)}"} for model in carried},
+        }
+        for topic, carried in _CARRIED.items()
+        for lane in Lane
+    }
+    messages = {
+        _type(model): {"name": _type(model), "summary": model.__doc__, "payload": references[model, "serialization"]}
+        for model in models
+    }
+    return {
+        "asyncapi": "3.0.0",
+        "info": {"title": "Hubbub", "version": "1", "description": _ABOUT},
+        "defaultContentType": Notice.CONTENT_TYPE,
+        "servers": {"kafka": {"host": KafkaSettings().brokers, "protocol": "kafka"}},
+        "channels": channels,
+        "operations": {name: {"action": "send", "channel": {"$ref": f"#/channels/{name}"}} for name in channels},
+        "components": {"messages": messages, "schemas": schemas["$defs"]},
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(document(), indent=2))
