@@ -59,6 +59,20 @@ def test_cameras_can_share_settings_through_an_anchor(load):
     assert [(camera.id, camera.kinds) for camera in load(text).cameras] == [("a", {"bang"}), ("b", {"bang"})]
 
 
+@pytest.mark.parametrize("brokers", ["[a:1, 'b:2']", "a:1, b:2", "\n    - a:1\n    - b:2"])
+def test_brokers_may_be_a_list_or_a_line_in_the_file_or_the_environment(load, monkeypatch, brokers):
+    assert load(f"kafka:\n  brokers: {brokers}").kafka.brokers == "a:1,b:2"
+    monkeypatch.setenv("HUBBUB_KAFKA__BROKERS", "c:3,d:4")
+    monkeypatch.setenv("HUBBUB_KAFKA__PASSWORD", "0123")
+    kafka = load(f"kafka:\n  username: u\n  brokers: {brokers}").kafka
+    assert (kafka.brokers, kafka.password.get_secret_value()) == ("c:3,d:4", "0123")
+
+
+def test_a_service_needs_only_its_own_secrets(load, tmp_path):
+    (tmp_path / "site.yaml").write_text(CAMERA + "    password_env: UNSET\n")
+    assert load_settings(tmp_path / "site.yaml", secrets_of=()).cameras[0].id == "front"
+
+
 def test_a_password_can_come_from_the_environment(load, monkeypatch):
     monkeypatch.setenv("FRONT_PASSWORD", "p%40 :")
     assert password_in(load(CAMERA + "    password_env: FRONT_PASSWORD\n").cameras[0].address) == "p%40 :"
@@ -89,6 +103,15 @@ def test_a_password_can_come_from_the_environment(load, monkeypatch):
             "cameras[0]: expected keys and values, such as id, url",
         ),
         ("cameras: [{id: a}]", "cameras[0].url: Field required"),
+        ("kafka: {brokers: 'kafka://a:9092'}", "kafka.brokers: expected host:port"),
+        ("kafka: {broker: 'a:9092'}", "kafka.broker: no such setting; did you mean brokers?"),
+        ("kafka: {password: hunter2}", "kafka: give both username and password"),
+        ("kafka: {prefix: hubbub.replay}", "kept for replays"),
+        ("s3: {url: 'https://me:hunter2@a/bucket'}", "s3.url: expected only the scheme"),
+        ("webhooks: [{name: a, url: 'a/?token=hunter2', secret: x}]", "webhooks[0].url: expected an address"),
+        ("webhooks: [{name: a, url: 'https://a'}]", "webhooks[0]: give either secret or secret_env"),
+        ("ingest: {replica: 2, replicas: 2}", "must be less than replicas"),
+        (CAMERA + "    video_url: rtsp://admin:hunter2@a/sub", "video_url needs video: true"),
         ("- rtsp://admin:hunter2@127.0.0.1", "expected keys"),
     ],
 )

@@ -108,7 +108,7 @@ class Service:
         if self._outages.pop(dependency, None) or dependency not in self._reached:
             self._reached.add(dependency)
             metrics.DEPENDENCY_UP.labels(dependency).set(1)
-            log.info("connected", dependency=dependency)
+            log.info("available", dependency=dependency)
 
     @property
     def is_waiting(self) -> bool:

@@ -52,19 +52,20 @@ class RtspServer(Process):
         while self._publishers:
             self._publishers.pop().stop()
 
-    def publish(self, path, background, codec="pcm_mulaw", rate=8_000):
+    def publish(self, path, background, codec="pcm_mulaw", rate=8_000, video=True):
         """`background=None` makes a camera with video only."""
-        self._publishers.append(Publisher(f"rtsp://127.0.0.1:{self.port}/{path}", background, codec, rate))
+        self._publishers.append(Publisher(f"rtsp://127.0.0.1:{self.port}/{path}", background, codec, rate, video))
         return self._publishers[-1]
 
 
 class Publisher:
     """A camera with video, which loops its background in real time until it is given something to play."""
 
-    def __init__(self, url, background, codec, rate):
+    def __init__(self, url, background, codec, rate, video):
         self._rate, self._stopping = rate, threading.Event()
         self._container = av.open(url, "w", "rtsp", container_options={"rtsp_transport": "tcp"})
-        self._video = self._container.add_stream("libx264", 5, {"g": "10", "tune": "zerolatency"}, width=64, height=64)
+        options = {"g": "10", "tune": "zerolatency"}
+        self._video = self._container.add_stream("libx264", 5, options, width=64, height=64) if video else None
         self.pictures_sent = collections.deque(maxlen=1_000)
         self._audio = None
         if background is not None:
@@ -85,12 +86,12 @@ class Publisher:
         return resample_poly(to_floats(samples), self._rate, RATE).reshape(-1, 1, self._rate // 25)
 
     def _stream(self):
-        started_s = time.monotonic()
+        started_s, self.started_unix_s = time.monotonic(), time.time()
         with contextlib.suppress(av.FFmpegError), self._container:  # the server may be killed
             for tick in itertools.count():
                 if self._stopping.wait(started_s + tick / 25 - time.monotonic()):
                     return
-                if tick % 5 == 0:
+                if self._video and tick % 5 == 0:
                     picture = av.VideoFrame.from_ndarray(np.full((64, 64, 3), shade_at(time.time()), np.uint8))
                     for packet in self._video.encode(picture):
                         self.pictures_sent.append(bytes(packet))

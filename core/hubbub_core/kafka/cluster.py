@@ -1,7 +1,8 @@
 """The way to one Kafka cluster."""
 
+import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 import structlog
@@ -20,6 +21,31 @@ TIMEOUT_MS = 5_000
 KAFKA_ERRORS = (KafkaError, OSError)
 
 log = structlog.get_logger()
+
+
+class _LastRefusal(logging.Filter):
+    """The client only ever raises a time-out. A wrong password or certificate shows in its log alone."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.reason = "no answer"
+        logging.getLogger("kafka.net.manager").setLevel(logging.ERROR)
+        logging.getLogger("kafka.net.manager").addFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if (message := record.getMessage()).startswith("Connection failed") and "Timeout" not in message:
+            self.reason = message.partition(": ")[2]
+        return False
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaTimeoutError:
+            raise KafkaError(f"cannot connect: {self.reason}") from None
+
+
+_REFUSALS = _LastRefusal()
 
 
 class Cluster:
@@ -44,9 +70,11 @@ class Cluster:
         """As Kafka's Java client chooses it."""
         return int(murmur2(key.encode()) & 0x7FFF_FFFF) % self.settings.partitions
 
+    @_REFUSALS.explaining()
     def admin(self) -> KafkaAdminClient:
         return KafkaAdminClient(**self.options, request_timeout_ms=TIMEOUT_MS)
 
+    @_REFUSALS.explaining()
     def consumer(self, **options: Any) -> KafkaConsumer:
         return KafkaConsumer(
             **self.options,

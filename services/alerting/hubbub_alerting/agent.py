@@ -3,12 +3,17 @@
 import asyncio
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
+from functools import partial
+from itertools import islice, takewhile
 from typing import Any, NamedTuple
 
 import faust
 import structlog
+from kafka import TopicPartition
 
+from hubbub_alerting.bookmarks import PREFIX, Bookmarks
 from hubbub_alerting.dossier import Dossier
 from hubbub_alerting.fleet import Fleet
 from hubbub_alerting.herald import Herald, News, live_tags
@@ -18,17 +23,18 @@ from hubbub_core import metrics
 from hubbub_core.audio import to_seconds
 from hubbub_core.errors import HubbubError
 from hubbub_core.events import AlarmEvent, AlarmRaised, Gap, Overdue
-from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster, read_to_end
 from hubbub_core.kafka.publisher import Outgoing, Publisher, Received
 from hubbub_core.kafka.reader import HEARTBEAT_S, SESSION_TIMEOUT_S
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.upkeep import Upkeep, Work, declare_topics
 from hubbub_core.kafka.wire import BadMessageError, decode, split_name
-from hubbub_core.service import Abandoned, Service
+from hubbub_core.service import Abandoned, Result, Service
 from hubbub_core.setting_types import reveal
 from hubbub_core.vocabulary import Kind
 
 _STOP_LIMIT_S = 5
+_CATCH_UP_MESSAGES = 5_000
 
 log = structlog.get_logger()
 
@@ -58,14 +64,18 @@ class Agent:
 
     async def _run(self, folder: str) -> None:
         service, topics = self._service, self._cluster.topics.names(Topic.SCORES)
-        app = _app(self._cluster, folder)
+        app: Any = _app(self._cluster, folder)
         table = app.Table("cameras", partitions=self._cluster.settings.partitions, value_type=bytes, key_type=str)
+        self._bookmarks = Bookmarks(table)
 
         @app.agent(app.topic(*topics, key_type=bytes, value_type=bytes, allow_empty=True), name="scores")
         async def read_scores(stream: Any) -> None:
             # Left to itself, Faust also acknowledges a message whose agent failed or was cancelled.
             stream = stream.noack()
             async for event in stream.events():
+                if missed := self._bookmarks.missed_before(event.message):
+                    await self._catch_up(event.message, missed, table)
+                    await app.consumer._add_gap(event.message.tp, missed[0], missed[-1])  # or it never commits again
                 await self._take(event.message, table)
                 await stream.ack(event)
 
@@ -81,9 +91,24 @@ class Agent:
             self._owned = frozenset(app.assignor.assigned_actives() if is_settled else ())
             if is_settled:
                 service.report_up("table")
-            self._silence.look_at(dict(table.data), self._owned)
+            dossiers = {key: row for key, row in table.data.items() if not key.startswith(PREFIX)}
+            self._silence.look_at(dossiers, self._owned, app.consumer_generation_id)
         with suppress(TimeoutError):
             await asyncio.wait_for(app.stop(), _STOP_LIMIT_S)
+
+    async def _catch_up(self, before: Received, missed: range, table: Any) -> None:
+        def fetch(start: int) -> list[Received]:
+            with closing(self._cluster.consumer(fetch_max_wait_ms=50)) as consumer:
+                records = read_to_end(consumer, {TopicPartition(before.topic, before.partition): start})
+                return list(islice(takewhile(lambda it: it.offset < missed.stop, records), _CATCH_UP_MESSAGES))
+
+        start = missed.start
+        while records := await _in_thread(
+            partial(self._service.patiently, "kafka", partial(fetch, start), KAFKA_ERRORS)
+        ):
+            for record in records:
+                await self._take(record, table)
+            start = records[-1].offset + 1
 
     async def _take(self, record: Received, table: Any) -> None:
         """The dossier is saved only once Kafka has all that it led to, so a crash repeats and never skips."""
@@ -92,15 +117,16 @@ class Agent:
             key, dossier, news, out = self._decide(record, lane, table)
         except Exception as error:  # deciding does no I/O, so it would fail the same way again
             reason = error if isinstance(error, BadMessageError) else f"cannot be judged: {error!r}"
-            return await self._deliver([self._publisher.dead_letter(record, reason)])
-        await self._deliver(out)
+            key, dossier, news, out = "", None, [], [self._publisher.dead_letter(record, reason)]
+        if out:
+            await _in_thread(partial(self._publisher.deliver, out))
         if dossier:
             table[key] = dossier.as_bytes()
         elif key in table:
             del table[key]
+        self._bookmarks.move_past(record, is_routine=bool(dossier and not out))
         if lane is Lane.LIVE:
             _count(news)
-        return None
 
     def _decide(self, record: Received, lane: Lane, table: Any) -> _Decision:
         message = decode(record.value, Topic.SCORES, lane)
@@ -126,12 +152,12 @@ class Agent:
         out += [publisher.message(Topic.CLIP_ORDERS, lane, order, record.partition) for order in orders]
         return _Decision(key, dossier, news, out)
 
-    async def _deliver(self, out: list[Outgoing]) -> None:
-        try:
-            if out:
-                await asyncio.to_thread(self._publisher.deliver, out)
-        except Abandoned:
-            await asyncio.Future()  # nothing after this message may be done before it
+
+async def _in_thread(work: Callable[[], Result]) -> Result:
+    try:
+        return await asyncio.to_thread(work)
+    except Abandoned:
+        return await asyncio.Future[Result]()  # never: nothing after this message may be done before it
 
 
 def _count(news: list[News]) -> None:

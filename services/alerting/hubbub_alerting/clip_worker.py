@@ -28,6 +28,7 @@ from hubbub_core.service import Service
 
 _RETRY_S = 2
 _EXPIRE_EVERY_S = 300
+_RECEIPTS_KEPT_S = 3_600
 
 log = structlog.get_logger()
 
@@ -84,7 +85,7 @@ class ClipWorker:
         due, offset = message.event, message.audio_offset or 0
         assert isinstance(due, ClipDue)
         replay_id, camera = split_name(due.camera, lane)
-        if not self._fleet.camera(camera).clips or self._outbox.path(due.alarm.id, replay_id).exists():
+        if not self._fleet.camera(camera).clips or self._outbox.knows(due.alarm.id, replay_id):
             return None
         alarm = replace(due.alarm, camera=camera)
         clip = self._service.patiently(
@@ -113,8 +114,9 @@ class ClipWorker:
                     notice = Herald(self._fleet, parcel.replay_id).clip_stored(parcel.clip, location)
                     self._publisher.deliver([self._publisher.notice(Topic.ALARMS, _lane(parcel.replay_id), notice)])
                     self._service.report_up("s3")
-                path.unlink()
+                self._outbox.retire(path)
             if time.monotonic() >= self._expiry_due_s:
+                self._outbox.drop_receipts(time.time() - _RECEIPTS_KEPT_S)
                 if count := self._store.expire(time.time() - self._keep_s):
                     log.info("clips expired", count=count)
                 self._expiry_due_s = time.monotonic() + min(_EXPIRE_EVERY_S, self._keep_s)

@@ -24,11 +24,25 @@ class Outbox:
         for unfinished in self._folder.glob("*.clip.part"):
             unfinished.unlink(missing_ok=True)
 
-    def path(self, alarm_id: str, replay_id: str | None) -> Path:
+    def knows(self, alarm_id: str, replay_id: str | None) -> bool:
+        """Whether it holds that clip, or did."""
+        path = self._path(alarm_id, replay_id)
+        return path.exists() or path.with_suffix(".done").exists()
+
+    def retire(self, path: Path) -> None:
+        """Leaves an empty receipt: the clip's order may be read again after its audio has expired."""
+        path.replace(path.with_suffix(".done")).write_bytes(b"")
+
+    def drop_receipts(self, before_unix_s: float) -> None:
+        for receipt in self._folder.glob("*.done"):
+            if (status := receipt.stat()).st_size or status.st_mtime < before_unix_s:
+                receipt.unlink()
+
+    def _path(self, alarm_id: str, replay_id: str | None) -> Path:
         return self._folder / f"{uuid.uuid5(uuid.NAMESPACE_URL, f'{replay_id}/{alarm_id}')}.clip"
 
     def add(self, parcel: Parcel) -> None:
-        write_durably(self.path(parcel.clip.alarm.id, parcel.replay_id), msgspec.msgpack.encode(parcel))
+        write_durably(self._path(parcel.clip.alarm.id, parcel.replay_id), msgspec.msgpack.encode(parcel))
 
     def oldest_first(self) -> list[Path]:
         return sorted(self._folder.glob("*.clip"), key=lambda path: path.stat().st_mtime)

@@ -34,7 +34,8 @@ class SilenceWatch:
         self._heard_s: dict[str, float] = {}
         self._noted_s: dict[str, float] = {}
         self._gauged: set[str] = set()
-        self._view: tuple[Mapping[str, bytes], Collection[tuple[str, int]]] = ({}, ())
+        self._view: tuple[Mapping[str, bytes], Collection[tuple[str, int]], int] = ({}, (), 0)
+        self._nudged_generation: int | None = None
         # A camera that has never been heard has no row, and must be reported all the same.
         self._blank_rows = {
             row_key(Lane.LIVE, name): Dossier(cluster.partition_of(name)).as_bytes()
@@ -45,17 +46,26 @@ class SilenceWatch:
     def heard(self, key: str) -> None:
         self._heard_s[key] = time.monotonic()
 
-    def look_at(self, rows: Mapping[str, bytes], owned: Collection[tuple[str, int]]) -> None:
-        self._view = rows, owned
+    def look_at(self, rows: Mapping[str, bytes], owned: Collection[tuple[str, int]], generation: int) -> None:
+        self._view = rows, owned, generation
 
     def run(self) -> None:
         with closing(self._publisher):
             while not self._service.stopping.wait(_EVERY_S):
                 self._service.beat()
-                self._publisher.deliver(self._sweep(time.monotonic()))
+                self._publisher.deliver(self._nudges() + self._sweep(time.monotonic()))
+
+    def _nudges(self) -> list[Outgoing]:
+        """What Faust dropped in a rebalance shows only with the next message, so each partition is sent one."""
+        _, owned, generation = self._view
+        if not owned or generation == self._nudged_generation:
+            return []
+        self._nudged_generation, nothing = generation, Message(Overdue("\0", 0, forget=True))
+        places = ((*self._cluster.topics.identify(name), number) for name, number in owned)
+        return [self._publisher.message(it, lane, nothing, number) for it, lane, number in places if it is Topic.SCORES]
 
     def _sweep(self, now_s: float) -> list[Outgoing]:
-        rows, owned = self._view
+        rows, owned, _ = self._view
         can_hear = not self._service.is_waiting
         notes, deaf, mine = [], {}, set()
         for key, row in {**self._blank_rows, **rows}.items():

@@ -1,0 +1,27 @@
+"""Liveness, judged by what Kafka says of the service's progress."""
+
+from hubbub_core.kafka.topics import Topic
+from hubbub_core.kafka.upkeep import Upkeep, Work
+from hubbub_core.monitor import serve_monitor
+from hubbub_core.service import Service
+from tests.support.audio import noise
+from tests.support.feed import Feed
+from tests.support.process import http_get, wait_until
+
+
+def test_liveness_fails_while_messages_wait_for_a_consumer_that_has_silently_stopped(deploy):
+    with deploy() as deployment:
+        cluster, service = deployment.cluster, Service("stuck", stuck_after_s=5)
+        cluster.declare_topics()
+        port = serve_monitor(service, "127.0.0.1", 0)
+        work = Work(cluster.topics.group("vad"), cluster.topics.names(Topic.AUDIO), owned=list)
+        service.start("upkeep", Upkeep(cluster, service, work).run)
+        try:
+            assert http_get(port, "/livez")[0] == 200
+            Feed(noise(1), ["a"]).send(cluster)
+            wait_until(lambda: "messages wait" in http_get(port, "/livez")[1], "liveness to fail")
+            deployment.start("vad")
+            wait_until(lambda: http_get(port, "/livez")[0] == 200, "liveness to recover")
+        finally:
+            service.stop()
+            service.join()
