@@ -6,14 +6,13 @@ import io
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
+from hubbub.cli_training import add_training_commands
+from hubbub.cli_types import kinds, positive, speed
 from hubbub_core.address import local_path
 from hubbub_core.errors import HubbubError
 from hubbub_core.vocabulary import MONITOR_PORTS, Kind, Sensitivity
-
-DEFAULT_TRAINING_STEPS = 22_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -31,32 +30,6 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def _kinds(text: str) -> list[Kind]:
-    try:
-        return [Kind(word.strip().lower()) for word in text.split(",")]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r}: choose from {', '.join(Kind)}") from None
-
-
-def _positive(text: str) -> float:
-    if not 0 < float(text) < float("inf"):
-        raise argparse.ArgumentTypeError("it must be more than 0")
-    return float(text)
-
-
-def _speed(text: str) -> float:
-    try:
-        return float("inf") if text.lower() == "max" else _positive(text.lower().removesuffix("x"))
-    except ValueError:
-        raise argparse.ArgumentTypeError("expected a number, or max") from None
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError("it must be a whole number, 0 or more")
-    return int(text)
-
-
 def _parser() -> argparse.ArgumentParser:
     model = _Parser(add_help=False)
     model.add_argument("--profile", help="default, or a folder that `hubbub train` wrote")
@@ -68,7 +41,7 @@ def _parser() -> argparse.ArgumentParser:
     lines = output.add_mutually_exclusive_group()
     lines.add_argument("--json", action="store_true", help="print one JSON object per alarm")
     lines.add_argument("--scores", action="store_true", help="print one JSON object per scored window")
-    output.add_argument("--kinds", type=_kinds, default=list(Kind), help=f"only some of {','.join(Kind)}")
+    output.add_argument("--kinds", type=kinds, default=list(Kind), help=f"only some of {','.join(Kind)}")
     output.add_argument("--report", type=local_path, metavar="FILE.html", help="write a page with playable clips")
     output.add_argument("--clips", type=local_path, metavar="FOLDER", help="save each alarm's clip as WAV")
 
@@ -91,39 +64,20 @@ def _parser() -> argparse.ArgumentParser:
     record = commands.add_parser("record", parents=[config], help="save the audio topic to a file")
     record.add_argument("file", type=local_path, metavar="FILE")
     record.add_argument("--camera", action="append", metavar="ID", help="only this one; may be repeated")
-    record.add_argument("--last", type=_positive, metavar="SECONDS", help="of the past (all that Kafka holds)")
-    record.add_argument("--next", type=_positive, metavar="SECONDS", help="go on recording for this long")
+    record.add_argument("--last", type=positive, metavar="SECONDS", help="of the past (all that Kafka holds)")
+    record.add_argument("--next", type=positive, metavar="SECONDS", help="go on recording for this long")
 
     replay = commands.add_parser("replay", parents=[config], help="play recordings or audio files through Kafka")
     replay.add_argument("files", nargs="+", metavar="FILE")
-    replay.add_argument("--speed", type=_speed, default="max", help="1 for real time, any other factor, or max")
+    replay.add_argument("--speed", type=speed, default="max", help="1 for real time, any other factor, or max")
     replay.add_argument("--json", action="store_true", help="print one JSON object per alarm")
     replay.add_argument("--expect", type=local_path, metavar="FILE", help="fail unless the alarms are those in FILE")
 
     probe = commands.add_parser("probe", help="try a camera, and say what it sends or what is wrong")
     probe.add_argument("url", metavar="URL", help="rtsp://user:password@host/path, or mic:")
-    probe.add_argument("--seconds", type=_positive, default=3, help="how long to listen (%(default)s)")
+    probe.add_argument("--seconds", type=positive, default=3, help="how long to listen (%(default)s)")
 
-    train = commands.add_parser("train", help="train and calibrate a model on labelled recordings")
-    train.add_argument("manifest", type=local_path, metavar="MANIFEST", help="a CSV file: path, label, group")
-    train.add_argument("--out", type=local_path, default=Path("trained"), metavar="FOLDER", help="(%(default)s)")
-    train.add_argument("--steps", type=_count, default=DEFAULT_TRAINING_STEPS, help="(%(default)s)")
-    train.add_argument("--seed", type=_count, default=0, help="(%(default)s)")
-    train.add_argument(
-        "--backbone",
-        default="openai/whisper-tiny",
-        help="the Whisper behind the second opinion: a hub name, a folder, or none (%(default)s)",
-    )
-    train.add_argument("--denoise", action="store_true", help="feed the model denoised audio")
-    train.add_argument(
-        "--validation-hours", type=_positive, default=24, help="of scenes to choose thresholds on (%(default)s)"
-    )
-
-    evaluate = commands.add_parser("evaluate", parents=[model], help="measure a model on labelled recordings")
-    evaluate.add_argument("labels", type=local_path, metavar="LABELS", help="a CSV manifest, or a JSON file")
-    evaluate.add_argument("--split", help="the manifest's split to use (test, if it has one)")
-    evaluate.add_argument("--plot", type=local_path, metavar="FILE.png", help="save the trade-off as a picture")
-    evaluate.add_argument("--json", action="store_true", help="print the figures as JSON")
+    add_training_commands(commands, model)
     return parser
 
 

@@ -1,7 +1,7 @@
 """What the stages tell each other. Every `*_sample` is audio time, and ranges exclude their end."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm
@@ -121,6 +121,7 @@ class AlarmRaised:
     raised_sample: int  # the end of the last audio that the decision used
     model_version: str
     tags: frozenset[Tag] = frozenset()
+    lead_up: tuple[Scored, ...] = field(default=(), compare=False, repr=False)  # the scores that led to it
 
 
 @dataclass(frozen=True, slots=True)

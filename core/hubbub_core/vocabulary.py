@@ -37,6 +37,9 @@ class Tag(StrEnum):
     """What sets an alarm apart from one that is happening now."""
 
     LATE = "late"
+    SHADOW = "shadow"
+    MUTED = "muted"
+    TEST = "test"
 
 
 class CameraState(StrEnum):
@@ -55,7 +58,7 @@ class CameraState(StrEnum):
 
 
 # The services, and the port on which each shows its metrics and health by default.
-MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404}
+MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404, "console": 9405}
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
 # Mancini's definition. It is scored and shown, but sadness and disgust page nobody.

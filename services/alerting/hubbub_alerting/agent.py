@@ -68,7 +68,6 @@ class Agent:
         table = app.Table("cameras", partitions=self._cluster.settings.partitions, value_type=bytes, key_type=str)
         self._bookmarks = Bookmarks(table)
 
-        @app.agent(app.topic(*topics, key_type=bytes, value_type=bytes, allow_empty=True), name="scores")
         async def read_scores(stream: Any) -> None:
             # Left to itself, Faust also acknowledges a message whose agent failed or was cancelled.
             stream = stream.noack()
@@ -79,6 +78,7 @@ class Agent:
                 await self._take(event.message, table)
                 await stream.ack(event)
 
+        app.agent(app.topic(*topics, key_type=bytes, value_type=bytes, allow_empty=True), name="scores")(read_scores)
         service.start("upkeep", Upkeep(self._cluster, service, Work(app.conf.id, topics, lambda: self._owned)).run)
         service.start("silence", self._silence.run)
         starting = asyncio.ensure_future(app.start())

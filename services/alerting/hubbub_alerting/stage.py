@@ -109,8 +109,10 @@ class AlertingStage:
                 return None
         name = hashlib.sha256(f"{block.camera}\n{kind}\n{block.end_sample}".encode()).hexdigest()[:20]
         start = _first_sign(watch.recent, rule)
-        tags = self._tags_at(block)
-        alarm = AlarmRaised(name, block.camera, kind, evidence, start, block.end_sample, self._model_version, tags)
+        tags, lead_up = self._tags_at(block), tuple(watch.recent)
+        alarm = AlarmRaised(
+            name, block.camera, kind, evidence, start, block.end_sample, self._model_version, tags, lead_up
+        )
         watch.incidents[kind] = Incident(alarm, block.end_sample, evidence, to_samples(rule.hold_s))
         return alarm
 
