@@ -1,3 +1,4 @@
+import itertools
 import os
 from pathlib import Path
 
@@ -8,7 +9,12 @@ from hubbub.cli import main
 from hubbub.commands.demo import RECORDING
 from hubbub.pipeline import Model
 from hubbub_ingest.files import read_whole
+from tests.support.audio import seconds
+from tests.support.cameras import RtspServer
 from tests.support.cli import Outcome
+from tests.support.deployment import Deployment
+from tests.support.process import free_port
+from tests.support.servers import running_servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -52,3 +58,34 @@ def hubbub_cli(capfd):
         return Outcome(status, *capfd.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    with running_servers(tmp_path_factory.mktemp("servers")) as servers:
+        yield servers
+
+
+@pytest.fixture(scope="session")
+def deploy(servers, tmp_path_factory):
+    """Each deployment has topics of its own."""
+    numbers = itertools.count()
+
+    def deployment(**settings):
+        defaults = servers.settings(prefix=f"test{next(numbers)}", partitions=2)
+        return Deployment(
+            tmp_path_factory.mktemp("deployment"), **defaults | {"console": {"port": free_port()}} | settings
+        )
+
+    return deployment
+
+
+@pytest.fixture
+def rtsp(tmp_path):
+    with RtspServer(tmp_path).start() as server:
+        yield server
+
+
+@pytest.fixture
+def rumble(demo):
+    return seconds(demo, 66, 72)

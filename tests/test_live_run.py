@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from hubbub import live
+from hubbub.announce import announce
 from hubbub_core.settings import Settings
 from hubbub_ingest import capture
 from hubbub_ingest.decode import Captured
@@ -23,8 +24,9 @@ def run(monkeypatch, tmp_path, demo, capsys):
 
     def run_camera(**camera):
         monkeypatch.setattr(capture, "listen", play)
-        settings = Settings(clips={"folder": tmp_path}, cameras=[{"id": "a", "url": "mic:", **camera}])
-        live.LiveRun(settings).run(threading.Event())
+        cameras = [{"id": "a", "url": "mic:", **camera}]
+        settings = Settings(clips={"folder": tmp_path}, cameras=cameras, console={"enabled": False})
+        live.LiveRun(settings, announce).run(threading.Event())
         return [json.loads(line) for line in capsys.readouterr().out.splitlines() if line.startswith("{")]
 
     return run_camera

@@ -40,14 +40,14 @@ def test_a_port_in_use_is_named():
         ("alerting", "", "s3: clips need access_key"),
         ("vad", "kafka: {ca_file: absent.pem}", "absent.pem: No such file"),
         ("ser", "triton: {ca_file: hubbub.yaml}", "expected PEM"),
-        ("alerting", "webhooks: [{name: a, url: 'http://a', secret: hunter2}]", "webhooks[0]: the secret must be 24"),
+        ("alerting", "webhooks: [{name: a, url: 'http://a', secret: hunter2}]", "webhooks: a: the secret must be 24"),
         ("alerting", "webhooks: [{name: a, url: 'http://a', secret_env: UNSET}]", "secret_env names"),
     ],
 )
 def test_a_service_with_wrong_settings_says_why_and_does_not_start(
     hubbub_cli, tmp_path, monkeypatch, service, settings, says
 ):
-    monkeypatch.setattr(Service, "stop_on_signals", lambda _: None)
+    monkeypatch.setattr("hubbub.commands.serve.stop_on_signals", lambda _: None)
     (tmp_path / "hubbub.yaml").write_text(f"monitor: {{port: 0}}\n{settings}")
     outcome = hubbub_cli("serve", service, "--config", tmp_path / "hubbub.yaml")
     assert outcome.status == 1

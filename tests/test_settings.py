@@ -70,7 +70,7 @@ def test_brokers_may_be_a_list_or_a_line_in_the_file_or_the_environment(load, mo
 
 def test_a_service_needs_only_its_own_secrets(load, tmp_path):
     (tmp_path / "site.yaml").write_text(CAMERA + "    password_env: UNSET\n")
-    assert load_settings(tmp_path / "site.yaml", secrets_of=()).cameras[0].id == "front"
+    assert load_settings(tmp_path / "site.yaml", needs_passwords=False).cameras[0].id == "front"
 
 
 def test_a_password_can_come_from_the_environment(load, monkeypatch):

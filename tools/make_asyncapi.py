@@ -9,13 +9,24 @@ from typing import Any, get_args
 
 from pydantic.json_schema import models_json_schema
 
-from hubbub_core.kafka.topics import Lane, Topic, Topics
-from hubbub_core.notices import AlarmNotice, HealthNotice, Notice
+from hubbub_core.actions import ActionNotice, CallNotice, RefusalNotice
+from hubbub_core.kafka.topics import DECLARATIONS, Lane, Topic, Topics
+from hubbub_core.notices import AlarmNotice, HealthNotice, Notice, PulseNotice
 from hubbub_core.server_settings import KafkaSettings
 
 _CARRIED: dict[Topic, Sequence[type[Notice]]] = {
     Topic.ALARMS: get_args(AlarmNotice),
+    Topic.SHADOW_ALARMS: get_args(AlarmNotice),
     Topic.HEALTH: get_args(HealthNotice),
+    Topic.PULSE: get_args(PulseNotice),
+    Topic.ACTIONS: (ActionNotice, RefusalNotice),
+}
+_USES = {
+    Topic.ALARMS: "Incidents. Page for these.",
+    Topic.SHADOW_ALARMS: "From cameras that are muted or in shadow mode. Page nobody for these.",
+    Topic.HEALTH: "What Hubbub cannot hear, or could not keep.",
+    Topic.PULSE: "The fleet's levels and states, again and again.",
+    Topic.ACTIONS: "What operators and other systems do. Any system may send here.",
 }
 _ABOUT = (
     "CloudEvents 1.0 in structured mode, keyed by their subject. Delivery is at least once: drop an event whose id "
@@ -29,17 +40,18 @@ def _type(model: type[Notice]) -> str:
 
 def document() -> dict[str, Any]:
     topics, models = Topics(KafkaSettings()), [model for carried in _CARRIED.values() for model in carried]
+    described: list[type[Notice]] = [*models, CallNotice]
     references, schemas = models_json_schema(
-        [(model, "serialization") for model in models], ref_template="#/components/schemas/{model}"
+        [(model, "serialization") for model in described], ref_template="#/components/schemas/{model}"
     )
     channels = {
         topics.name(topic, lane): {
             "address": topics.name(topic, lane),
-            "description": "Live cameras." if lane is Lane.LIVE else "Replays. Page nobody for these.",
+            "description": _USES[topic] if lane is Lane.LIVE else "From replays. Page nobody for these.",
             "messages": {_type(model): {"$ref": f"#/components/messages/{_type(model)}"} for model in carried},
         }
         for topic, carried in _CARRIED.items()
-        for lane in Lane
+        for lane in DECLARATIONS[topic].lanes
     }
     messages = {
         _type(model): {"name": _type(model), "summary": model.__doc__, "payload": references[model, "serialization"]}
@@ -51,7 +63,11 @@ def document() -> dict[str, Any]:
         "defaultContentType": Notice.CONTENT_TYPE,
         "servers": {"kafka": {"host": KafkaSettings().brokers, "protocol": "kafka"}},
         "channels": channels,
-        "operations": {name: {"action": "send", "channel": {"$ref": f"#/channels/{name}"}} for name in channels},
+        "operations": {
+            f"{action}.{name}": {"action": action, "channel": {"$ref": f"#/channels/{name}"}}
+            for action, names in (("send", channels), ("receive", [topics.name(Topic.ACTIONS)]))
+            for name in names
+        },
         "components": {"messages": messages, "schemas": schemas["$defs"]},
     }
 

@@ -15,4 +15,7 @@ _EVENTS = {
 
 
 def announce(notice: AlarmNotice | HealthNotice) -> None:
-    print(json.dumps({"event": _EVENTS[notice.type]} | notice.data.model_dump(mode="json")), flush=True)
+    # Under another name, so that a program which pages for each `alarm_raised` does not for these.
+    prefix = "shadow_" if isinstance(notice, AlarmNotice) and not notice.data.pages else ""
+    fields = notice.data.model_dump(mode="json", exclude={"curves"})
+    print(json.dumps({"event": prefix + _EVENTS[notice.type]} | fields), flush=True)

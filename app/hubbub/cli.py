@@ -48,7 +48,8 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="hubbub", description="Hears quarrels, screams, bangs and breaking glass on trains.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    commands.add_parser("demo", parents=[output], help="analyse a bundled recording")
+    demo = commands.add_parser("demo", parents=[output], help="analyse a bundled recording")
+    demo.add_argument("--console", action="store_true", help="then keep the console open on its alarms")
 
     analyze = commands.add_parser("analyze", parents=[output], help="find the alarms in recordings")
     analyze.add_argument("files", nargs="+", metavar="FILE")
@@ -72,6 +73,9 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument("--speed", type=speed, default="max", help="1 for real time, any other factor, or max")
     replay.add_argument("--json", action="store_true", help="print one JSON object per alarm")
     replay.add_argument("--expect", type=local_path, metavar="FILE", help="fail unless the alarms are those in FILE")
+
+    password = commands.add_parser("password", parents=[config], help="give a user of the console a new password")
+    password.add_argument("user", nargs="?", default="admin", metavar="USER", help="(%(default)s)")
 
     probe = commands.add_parser("probe", help="try a camera, and say what it sends or what is wrong")
     probe.add_argument("url", metavar="URL", help="rtsp://user:password@host/path, or mic:")

@@ -3,92 +3,110 @@
 import queue
 import threading
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import structlog
 
-from hubbub.announce import announce
-from hubbub.pipeline import Input, Model, Pipeline
+from hubbub.clip_keeper import ClipKeeper
+from hubbub.local_console import LocalConsole
+from hubbub.pipeline import Event, Input, Model, Pipeline
 from hubbub.watchdog import Watchdog
-from hubbub_alerting.clip_file import ClipFile, encode_clip
-from hubbub_alerting.clip_store import ClipFolder, ClipStore
 from hubbub_alerting.clips import Clip
 from hubbub_alerting.fleet import Fleet
-from hubbub_alerting.herald import Herald, News, live_tags
-from hubbub_core.settings import Settings
+from hubbub_alerting.herald import Herald, News
+from hubbub_core import notices
+from hubbub_core.actions import ActionNotice
+from hubbub_core.errors import SettingsError
+from hubbub_core.events import VideoChunk
+from hubbub_core.settings import CameraSettings, Settings
 from hubbub_ingest.capture import start_capture
+from hubbub_ingest.drill import drill_events
+from hubbub_ingest.levels import LevelMeters
+from hubbub_ingest.stage import IngestEvent
 
 _TICK_S = 0.1  # the cameras' pieces of one tick share their model calls
-_CHORES_EVERY_S = 30
 _QUEUED_PIECES_PER_CAMERA = 100  # when it is full the cameras' threads wait, and TCP holds the audio
-_MOST_UNSTORED_CLIPS = 100
+
+Announce = Callable[[notices.AlarmNotice | notices.HealthNotice], None]
+Capture = Callable[
+    [CameraSettings, Callable[[list[IngestEvent]], None], Callable[[VideoChunk], None], threading.Event], object
+]
 
 log = structlog.get_logger()
 
 
 class LiveRun:
-    def __init__(self, settings: Settings) -> None:
-        self._cameras = [camera for camera in settings.cameras if camera.enabled]
-        model = Model.load(settings.profile)
-        fleet = Fleet(settings, model.profile)
-        triggers = {camera.id: fleet.triggers(camera.id) for camera in self._cameras}
-        with_clips = [camera.id for camera in self._cameras if camera.clips]
-        self._pipeline = Pipeline(model, triggers, with_clips, live_tags)
-        # Clips from before they were switched off must still expire.
-        folder = settings.clips.folder
-        self._clip_store: ClipStore | None = ClipFolder(folder) if with_clips or folder.is_dir() else None
-        self._keep_s = settings.clips.keep_hours * 3600
-        self._unstored: deque[ClipFile] = deque()
-        self._herald = Herald(fleet)
-        self._watchdog = Watchdog()
+    def __init__(self, settings: Settings, announce: Announce) -> None:
+        self._cameras, self._announce = [camera for camera in settings.cameras if camera.enabled], announce
+        self._model = Model.load(settings.profile)
+        self.fleet = Fleet(settings, self._model.profile)
+        self._herald, self._watchdog, self._meters = Herald(self.fleet), Watchdog(), LevelMeters()
+        self._pipeline = self._pipeline_of([camera.id for camera in self._cameras])
+        self._clips = ClipKeeper(settings, self._herald, self._tell)
         self._inbox: queue.Queue[Sequence[Input]] = queue.Queue(_QUEUED_PIECES_PER_CAMERA * len(self._cameras))
+        self._actions: queue.SimpleQueue[ActionNotice] = queue.SimpleQueue()
+        self.console = self._open_console(settings)
 
-    def run(self, stopping: threading.Event) -> None:
+    def run(self, stopping: threading.Event, capture: Capture = start_capture) -> None:
         """Until `stopping` is set. Then it ends the open alarms and stores their clips."""
         for camera in self._cameras:
-            start_capture(camera, self._inbox.put, lambda chunk: self._inbox.put([chunk]), stopping)
-        chores_due_s = 0.0
+            capture(camera, self._inbox.put, lambda chunk: self._inbox.put([chunk]), stopping)
+        pulse_due_s = 0.0
         while not stopping.is_set():
             time.sleep(_TICK_S)
-            self._handle(self._watchdog.check(self._take_inbox(), time.monotonic()))
-            if time.monotonic() >= chores_due_s:
-                chores_due_s = time.monotonic() + min(_CHORES_EVERY_S, self._keep_s)
-                self._expire_clips()
-                self._store_clips()
-        self._handle([*self._watchdog.check(self._take_inbox(), time.monotonic()), *self._watchdog.stop_all()])
-        self._store_clips()
-        log.info("stopped", clips_lost=len(self._unstored))
+            self._obey_actions()
+            self._handle(self._pipeline.process(self._take_inbox()))
+            self._clips.tend()
+            if self.console and time.monotonic() >= pulse_due_s:
+                pulse_due_s = time.monotonic() + notices.PULSE_EVERY_S
+                self.console.tell(self._meters.read())
+                self.console.tell(self._herald.watched(self._watchdog.states(), notices.now()))
+        self._handle(self._pipeline.process([*self._take_inbox(), *self._watchdog.stop_all()]))
+        clips_lost = self._clips.close()
+        if self.console:
+            self.console.close()
+        log.info("stopped", clips_lost=clips_lost)
+
+    def _open_console(self, settings: Settings) -> LocalConsole | None:
+        if not settings.console.enabled:
+            if settings.webhooks:
+                raise SettingsError("webhooks: under `hubbub run` the console delivers them, so it must be enabled")
+            return None
+        try:
+            console = LocalConsole(settings, self._actions.put)
+        except SettingsError as error:
+            if "console" in settings.model_fields_set or settings.webhooks:
+                raise
+            log.error("running without the console", reason=str(error))  # as where the settings' folder is read-only
+            return None
+        for camera, until_s in console.mutes().items():
+            self.fleet.mute(camera, time.time(), until_s)
+        return console
+
+    def _pipeline_of(self, cameras: list[str]) -> Pipeline:
+        triggers = {camera: self.fleet.triggers(camera) for camera in cameras}
+        with_clips = [camera for camera in cameras if self.fleet.camera(camera).clips]
+        return Pipeline(self._model, triggers, with_clips, self.fleet.live_tags)
 
     def _take_inbox(self) -> list[Input]:
-        return [event for _ in range(self._inbox.qsize()) for event in self._inbox.get()]
+        events = [event for _ in range(self._inbox.qsize()) for event in self._inbox.get()]
+        self._meters.hear(events)
+        return self._watchdog.check(events, time.monotonic())
 
-    def _handle(self, events: Sequence[Input]) -> None:
-        for event in self._pipeline.process(events):
-            if isinstance(event, News):
-                announce(self._herald.tell(event))
+    def _obey_actions(self) -> None:
+        while not self._actions.empty():
+            self.fleet.obey(action := self._actions.get())
+            if drill := drill_events(action):
+                self._handle(self._pipeline_of([drill[0].camera]).process(drill))
+
+    def _handle(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if isinstance(event, News) and (notice := self._herald.tell(event)):
+                self._tell(notice)
             elif isinstance(event, Clip):
-                self._unstored.append(encode_clip(event))
-                self._store_clips()
+                self._clips.keep(event)
 
-    def _store_clips(self) -> None:
-        """A full disk must not stop the alarms, so clips wait in memory for the next try."""
-        try:
-            while self._clip_store and self._unstored:
-                location = self._clip_store.store(self._unstored[0])
-                announce(self._herald.clip_stored(self._unstored.popleft(), location))
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            log.error("cannot store clips", reason=error.strerror, waiting=len(self._unstored))
-            while len(self._unstored) > _MOST_UNSTORED_CLIPS:
-                alarm = self._unstored.popleft().alarm
-                log.error("clip lost", alarm=alarm.id)
-                announce(self._herald.clip_lost(alarm, f"it could not be stored: {error.strerror}"))
-
-    def _expire_clips(self) -> None:
-        try:
-            if self._clip_store and (count := self._clip_store.expire(time.time() - self._keep_s)):
-                log.info("clips expired", count=count)
-        except OSError as error:
-            log.error("cannot expire clips", reason=error.strerror)
+    def _tell(self, notice: notices.AlarmNotice | notices.HealthNotice) -> None:
+        if self.console:
+            self.console.tell(notice)
+        self._announce(notice)

@@ -30,6 +30,9 @@ class Watchdog:
                 out += [TimedOut(camera), *pulse.time_out(stalled)]
         return out
 
+    def states(self) -> list[StateChanged]:
+        return [pulse.shown for pulse in self._pulses.values() if pulse.shown]
+
     def stop_all(self) -> list[AudioStopped]:
         """For shutting down without waiting on the cameras' sockets."""
         return [AudioStopped(camera, end_sample) for camera, (_, end_sample) in self._flowing.items()]

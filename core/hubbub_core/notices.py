@@ -1,14 +1,16 @@
 """What the Control Centre is told: CloudEvents 1.0 in JSON. The AsyncAPI document is made from these models."""
 
+import uuid
 from datetime import UTC, datetime
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter, ValidationError
 
 from hubbub_core.vocabulary import CameraState, Kind, Severity
 
 LIVE_SOURCE = "/hubbub/live"
 LATE_AFTER_S = 10
+PULSE_EVERY_S = 3
 
 Time = Annotated[
     AwareDatetime,
@@ -19,6 +21,11 @@ Time = Annotated[
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def live_head(subject: str) -> dict[str, Any]:
+    """For an event that is never sent twice."""
+    return {"id": str(uuid.uuid4()), "source": LIVE_SOURCE, "subject": subject, "time": now()}
 
 
 def replay_source(run: str) -> str:
@@ -56,7 +63,30 @@ class AlarmData(Place):
     """The end of the last audio that the decision used."""
     late: bool
     """It was decided over 10 s after `raised`, as after a tunnel."""
+    shadow: bool
+    """Its camera is being commissioned."""
+    muted: bool
+    """An operator had muted its camera."""
+    test: bool
+    """An operator asked for it. Nothing has happened."""
     model_version: str
+
+    @property
+    def pages(self) -> bool:
+        return not (self.shadow or self.muted)
+
+
+class Curve(Data):
+    """One kind's evidence over the last seconds."""
+
+    kind: Kind
+    threshold: float
+    points: list[tuple[float, float]]
+    """The seconds from `raised`, which are 0 or less, and the evidence then."""
+
+
+class RaisedData(AlarmData):
+    curves: list[Curve]
 
 
 class EndedData(AlarmData):
@@ -89,23 +119,26 @@ class ClipLostData(AlarmData):
     reason: str
 
 
+class Level(Data):
+    camera: str
+    dbfs: float
+    """Of its loudest tenth of a second since the last reading."""
+    last_audio: Time
+
+
 class Notice(Data):
     CONTENT_TYPE: ClassVar[str] = "application/cloudevents+json"
 
     specversion: Literal["1.0"] = "1.0"
-    id: str
+    id: str = Field(min_length=1, max_length=200, pattern=r"^[!-~]+$")
     """The same each time that this event is delivered."""
-    source: str
+    source: str = Field(min_length=1, max_length=1_000)
     """/hubbub/live, or /hubbub/replay/ and the replay's id."""
     subject: str
     """The alarm's id, or for a camera's event the camera's."""
     time: Time
     datacontenttype: Literal["application/json"] = "application/json"
     schemaversion: Literal[1] = 1
-
-    @property
-    def key(self) -> str:
-        return self.subject
 
     def as_bytes(self) -> bytes:
         return self.model_dump_json().encode()
@@ -115,7 +148,7 @@ class AlarmRaisedNotice(Notice):
     """An incident has been heard."""
 
     type: Literal["hubbub.alarm.raised"] = "hubbub.alarm.raised"
-    data: AlarmData
+    data: RaisedData
 
 
 class AlarmEndedNotice(Notice):
@@ -153,13 +186,32 @@ class ClipLostNotice(Notice):
     data: ClipLostData
 
 
+class LevelsNotice(Notice):
+    """From each replica of ingest, every 3 s."""
+
+    type: Literal["hubbub.pulse.levels"] = "hubbub.pulse.levels"
+    data: list[Level]
+
+
+class WatchedNotice(Notice):
+    """From each replica of alerting, every 3 s. A camera that is in none of these can raise no alarm."""
+
+    type: Literal["hubbub.pulse.watched"] = "hubbub.pulse.watched"
+    data: list[StateData]
+
+
 AlarmNotice = AlarmRaisedNotice | AlarmEndedNotice | ClipStoredNotice
 HealthNotice = CameraStateNotice | GapNotice | ClipLostNotice
-_ANY_NOTICE: TypeAdapter[AlarmNotice | HealthNotice] = TypeAdapter(
-    Annotated[AlarmNotice | HealthNotice, Field(discriminator="type")]
-)
+PulseNotice = LevelsNotice | WatchedNotice
+PipelineNotice = AlarmNotice | HealthNotice | PulseNotice
+_ANY_NOTICE: TypeAdapter[PipelineNotice] = TypeAdapter(Annotated[PipelineNotice, Field(discriminator="type")])
 
 
-def parse_notice(value: bytes | None) -> AlarmNotice | HealthNotice:
+def parse_notice(value: bytes | None) -> PipelineNotice:
     """Raises pydantic's ValidationError."""
     return _ANY_NOTICE.validate_json(value or b"")
+
+
+def why_invalid(error: ValidationError) -> str:
+    first = error.errors(include_input=False)[0]
+    return f"not an event that this release knows: {'.'.join(map(str, first['loc']))}: {first['msg'][:200]}"

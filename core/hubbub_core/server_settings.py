@@ -1,4 +1,4 @@
-"""The settings of `hubbub serve`: where Kafka, Triton, S3 and the webhook receivers are."""
+"""The settings of the services, and of the servers that they reach."""
 
 import base64
 import re
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator, model_validator
 
 from hubbub_core.errors import SettingsError
-from hubbub_core.setting_types import AsWord, Section, UserPath, reveal
+from hubbub_core.setting_types import AsWord, AsWords, Section, UserPath, reveal
 
 _SHORTEST_WEBHOOK_KEY_BYTES = 24  # as Standard Webhooks asks
 
@@ -30,7 +30,7 @@ def _joined(value: object) -> object:
     return ",".join(map(str, value)) if isinstance(value, list) else value
 
 
-def _http_url(url: str) -> str:
+def http_url(url: str) -> str:
     try:
         parts = urlsplit(url := url.strip())
         is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -108,7 +108,7 @@ class TritonSettings(_SwitchedTls):
 
 
 class S3Settings(TlsSettings):
-    url: Annotated[str, AfterValidator(_http_url)] = "http://localhost:9000"
+    url: Annotated[str, AfterValidator(http_url)] = "http://localhost:9000"
     bucket: str = "hubbub"
     region: str | None = None
     access_key: str | None = None
@@ -134,7 +134,9 @@ class WebhookSettings(TlsSettings):
     url: SecretStr
     secret: SecretStr | None = None
     secret_env: str | None = None
-    health: bool = False
+    events: Annotated[frozenset[Annotated[Literal["alarms", "health", "crew", "escalations"], AsWord]], AsWords] = (
+        Field(frozenset(["alarms"]), min_length=1)
+    )
 
     @property
     def key(self) -> bytes:
@@ -149,13 +151,10 @@ class WebhookSettings(TlsSettings):
             raise ValueError("the secret must be 24 bytes or more in base64, as from `openssl rand -base64 32`")
         return key
 
-    def check_secret(self) -> None:
-        _ = self.key
-
     @field_validator("url")
     @classmethod
     def _is_a_url(cls, url: SecretStr) -> SecretStr:
-        return SecretStr(_http_url(url.get_secret_value()))
+        return SecretStr(http_url(url.get_secret_value()))
 
     @model_validator(mode="after")
     def _can_sign(self) -> Self:
@@ -175,6 +174,18 @@ class IngestSettings(Section):
         if self.replica >= self.replicas:
             raise ValueError("replica counts from 0, and must be less than replicas")
         return self
+
+
+class ConsoleSettings(Section):
+    enabled: bool = True  # under `hubbub run`
+    host: str = "127.0.0.1"
+    port: int = Field(8080, ge=0, lt=2**16)
+    database: UserPath = Path("console.sqlite")
+    escalate_after_s: float = Field(60, gt=0, allow_inf_nan=False)
+    cert_file: UserPath | None = None
+    key_file: UserPath | None = None
+    behind_https: bool = False  # a proxy in front of it ends TLS
+    trusted_proxies: Annotated[str, BeforeValidator(_joined)] = ""  # whose X-Forwarded-For is believed
 
 
 class MonitorSettings(Section):

@@ -25,6 +25,11 @@ class Abandoned(BaseException):
     """The service must stop and a server is still away. Whatever was not acknowledged is done again later."""
 
 
+def stop_on_signals(stop: Callable[[], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop())
+
+
 class Service:
     def __init__(self, name: str, stuck_after_s: float = 60, patience_s: float = math.inf) -> None:
         """`patience_s` is for a command: how long it waits for a server before it fails."""
@@ -54,10 +59,6 @@ class Service:
     def stop(self) -> None:
         self._stopped_s = self._stopped_s or time.monotonic()
         self.stopping.set()
-
-    def stop_on_signals(self) -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: self.stop())
 
     def join(self) -> int:
         """Waits for the stop, and returns the exit status."""

@@ -6,18 +6,20 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from hubbub_core.address import Address, parse_address
 from hubbub_core.profile import DEFAULT_PROFILE
 from hubbub_core.server_settings import (
+    ConsoleSettings,
     IngestSettings,
     KafkaSettings,
     MonitorSettings,
     S3Settings,
     TritonSettings,
     WebhookSettings,
+    http_url,
 )
 from hubbub_core.setting_types import AsWord, AsWords, Section, UserPath, reveal
 from hubbub_core.vocabulary import Kind, Sensitivity
@@ -43,6 +45,11 @@ class CameraSettings(Section):
     video: bool = False
     video_url: SecretStr | None = None
     sensitivity: SensitivityWord | None = None
+    shadow: bool = False
+    presets: dict[str, str] = Field(default_factory=dict)  # what operators call each view, and its ONVIF token
+    preset_on_alarm: str | None = None
+    ptz_url: Annotated[str, AfterValidator(http_url)] | None = None
+    ptz_profile: str = "Profile_1"
 
     @property
     def address(self) -> Address:
@@ -56,9 +63,9 @@ class CameraSettings(Section):
         sub_stream = re.sub(r"(?i)(/Streaming/Channels/\d+0)1\b", r"\g<1>2", self.url.get_secret_value())
         return self._logged_in(reveal(self.video_url) or sub_stream)
 
-    def check_secret(self) -> None:
-        if self.enabled and self.password_env is not None and self.password_env not in os.environ:
-            raise ValueError("password_env names an environment variable that is not set")
+    @property
+    def lacks_password(self) -> bool:
+        return self.enabled and self.password_env is not None and self.password_env not in os.environ
 
     def _logged_in(self, url: str) -> Address:
         return parse_address(url, self.username, reveal(self.password, self.password_env))
@@ -78,6 +85,10 @@ class CameraSettings(Section):
             raise ValueError("video_url needs video: true")
         if (video := self.video_address) and video.microphone is not None:
             raise ValueError("a microphone has no video; give video_url")
+        if self.preset_on_alarm is not None and self.preset_on_alarm not in self.presets:
+            raise ValueError("preset_on_alarm must be one of the names in presets")
+        if self.presets and self.address.microphone is not None and not self.ptz_url:
+            raise ValueError("a microphone cannot turn; give ptz_url")
         _ = self.address
         return self
 
@@ -107,6 +118,7 @@ class Settings(BaseSettings):
     s3: S3Settings = S3Settings()
     webhooks: list[WebhookSettings] = []
     ingest: IngestSettings = IngestSettings()
+    console: ConsoleSettings = ConsoleSettings()
     monitor: MonitorSettings = MonitorSettings()
 
     @field_validator("cameras")
@@ -114,6 +126,11 @@ class Settings(BaseSettings):
     def _ids_differ(cls, cameras: list[CameraSettings]) -> list[CameraSettings]:
         _refuse_repeats("cameras have the id", [camera.id for camera in cameras])
         return cameras
+
+    @property
+    def needs_s3(self) -> bool:
+        """Clips from before they were switched off must still expire."""
+        return bool(self.s3.access_key or not self.cameras or any(camera.clips for camera in self.cameras))
 
     @field_validator("webhooks")
     @classmethod

@@ -36,10 +36,10 @@ for _tag in ("int", "float", "bool", "timestamp"):
     _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
 
 
-def load_settings(path: Path | None = None, *, secrets_of: Iterable[str] = ("cameras",)) -> Settings:
+def load_settings(path: Path | None = None, *, needs_passwords: bool = True) -> Settings:
     """Paths in the file are relative to the file's folder.
 
-    `secrets_of` names the lists whose secrets must be at hand. A service is given only those that it needs.
+    A service that never logs in to a camera need not be given the cameras' passwords.
     """
     _refuse_misspelt_variables()
     values = _read_yaml(path) if path else {}
@@ -51,12 +51,12 @@ def load_settings(path: Path | None = None, *, secrets_of: Iterable[str] = ("cam
         raise SettingsError("; ".join(_describe(problem, path) for problem in error.errors()[:5])) from None
     except pydantic_settings.SettingsError as error:
         raise SettingsError(f"{ENVIRONMENT_PREFIX}* in the environment: {error}; it must be JSON") from None
-    for name in secrets_of:
-        for index, entry in enumerate(getattr(settings, name)):
-            try:
-                entry.check_secret()
-            except ValueError as error:
-                raise SettingsError(f"{_variable((name,)) or path}: {name}[{index}]: {error}") from None
+    for index, camera in enumerate(settings.cameras):
+        if needs_passwords and camera.lacks_password:
+            source = _variable(("cameras",)) or path
+            raise SettingsError(
+                f"{source}: cameras[{index}]: password_env names an environment variable that is not set"
+            )
     base = path.parent if path else Path()
     own_profile = base / Path(settings.profile).expanduser()
     profile = str(own_profile) if own_profile.is_dir() else settings.profile
@@ -71,7 +71,8 @@ def _anchored(value: _Part, base: Path, location: tuple[str, ...]) -> _Part:
     elif isinstance(value, list):
         anchored = [_anchored(entry, base, location) for entry in value]
     elif isinstance(value, BaseModel) and not isinstance(value, CameraSettings):
-        anchored = value.model_copy(update={key: _anchored(it, base, (*location, key)) for key, it in value})
+        fields = {key: _anchored(it, base, (*location, key)) for key, it in value}
+        anchored = value.model_construct(value.model_fields_set, **fields)
     return cast(_Part, anchored)
 
 

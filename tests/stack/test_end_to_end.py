@@ -65,8 +65,16 @@ def test_a_scream_is_three_cloudevents_that_follow_the_asyncapi_document(ride):
         )
         schema = document["components"]["messages"][event.get_type()]["payload"]
         jsonschema.validate(json.loads(record.value), document | schema)
-    expected = {"kind": "scream", "severity": "critical", "train": "9713", "coach": "03", "late": False}
+    expected = {"kind": "scream", "severity": "critical", "train": "9713", "coach": "03", "late": False, "test": False}
     assert all(expected.items() <= it["data"].items() and it["subject"] == events[0]["data"]["id"] for it in events)
+
+
+def test_the_raised_event_s_curve_ends_at_its_score_above_the_threshold(ride):
+    [raised] = ride.wait_for("raised", camera="front")
+    [curve] = [curve for curve in raised["curves"] if curve["kind"] == "scream"]
+    *before, (at_s, score) = curve["points"]
+    assert (at_s, score) == (0, pytest.approx(raised["score"], abs=0.001))
+    assert max(earlier for _, earlier in before) < curve["threshold"] <= score
 
 
 def test_each_webhook_is_the_topic_s_event_with_a_signature_that_the_reference_library_accepts(ride):

@@ -23,7 +23,10 @@ EXPECTED = Path(__file__).with_name("demo.expected.jsonl")
 
 @pytest.fixture(scope="module")
 def deployment(deploy):
-    with WebhookReceiver("centre", health=True).start() as receiver, deploy(webhooks=[receiver.settings]) as deployment:
+    with (
+        WebhookReceiver("centre", events=["alarms", "health"]).start() as receiver,
+        deploy(webhooks=[receiver.settings]) as deployment,
+    ):
         deployment.receiver = receiver
         yield deployment.start("vad", "ser", "alerting")
 

@@ -55,6 +55,12 @@ class Running:
             time.sleep(0.1)
         raise AssertionError(f"no {text!r} in {self.output()}")
 
+    def console(self):
+        """Its address, and the password if this start has made one."""
+        self.wait_for_log('"connecting"')
+        lines = [json.loads(line) for line in self.log_path.read_text().splitlines()]
+        return tuple(next((line[name] for line in lines if name in line), None) for name in ("url", "password"))
+
     def output(self):
         return json.dumps(self.events) + self.log_path.read_text()
 

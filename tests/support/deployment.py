@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import json
+import re
 import secrets
 import sys
 import threading
@@ -68,6 +69,16 @@ class Deployment:
     def __exit__(self, *_):
         for replica in self.replicas.values():
             replica.kill()
+
+    @property
+    def console_url(self):
+        return f"http://127.0.0.1:{self.settings.console.port}/"
+
+    def actions(self):
+        return [json.loads(record.value) for record in self.records(Topic.ACTIONS)]
+
+    def first_password(self):
+        return re.search(r'"password": "(\w+)"', self["console"].log())[1]
 
     def logs(self):
         return "\n".join(f"== {name}\n{replica.log()[-4000:]}" for name, replica in self.replicas.items())

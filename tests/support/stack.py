@@ -14,6 +14,7 @@ from hubbub_core.notices import parse_notice
 from hubbub_ingest.files import read_whole
 from tests.support.cameras import RtspServer
 from tests.support.deployment import SERVICES, Deployment
+from tests.support.process import free_port
 from tests.support.servers import running_servers
 
 FOLDER = Path(__file__).parents[2] / ".stack"
@@ -24,11 +25,16 @@ def main(folder):
     folder.mkdir(0o700)
     with running_servers(folder) as servers, RtspServer(folder).start() as rtsp:
         camera = {"id": "demo", "train": "9713", "coach": "3", "url": rtsp.url("demo"), "video": True}
-        with Deployment(folder, **servers.settings(), cameras=[camera]).start(*SERVICES) as deployment:
+        console = {"port": free_port()}
+        with Deployment(folder, **servers.settings(), cameras=[camera], console=console).start(
+            *SERVICES, "console"
+        ) as deployment:
             rtsp.publish("demo", read_whole(RECORDING))
             for process in (*servers, rtsp, *deployment.replicas.values()):
                 print(f"{process.name:9} 127.0.0.1:{process.port}  pid {process.process.pid}  {process.log_path}")
-            print(f"\nTry: hubbub replay --config {deployment.config} FILE\nCtrl-C stops it all.\n", flush=True)
+            password = deployment.first_password()
+            print(f"\nConsole: {deployment.console_url} as admin, with the password {password}")
+            print(f"Try: hubbub replay --config {deployment.config} FILE\nCtrl-C stops it all.\n", flush=True)
             consumer = deployment.cluster.consumer()
             consumer.subscribe([deployment.cluster.topics.name(topic) for topic in (Topic.ALARMS, Topic.HEALTH)])
             for record in consumer:

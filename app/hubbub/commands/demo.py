@@ -5,10 +5,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from hubbub.commands.analyze import analyze_files
+from hubbub.commands.setup import settings_with_flags
 
 RECORDING = Path(__file__).parents[1] / "demo.ogg"
 
 
 def main(options: Namespace) -> int:
     print("A synthetic carriage: talk, a door chime, a scream, breaking glass and a shot.\n", file=sys.stderr)
-    return analyze_files(options, [(RECORDING.name, str(RECORDING))])
+    status = analyze_files(options, [(RECORDING.name, str(RECORDING))])
+    if options.console:
+        from hubbub.demo_console import show_console  # slow to import
+
+        sys.stdout.flush()
+        show_console(settings_with_flags(options), RECORDING, options.kinds)
+    return status

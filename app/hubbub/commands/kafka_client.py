@@ -16,7 +16,7 @@ from hubbub_core.settings_file import load_settings
 @contextmanager
 def kafka_client(config: Path | None) -> Iterator[tuple[Cluster, KafkaConsumer]]:
     configure_logging(least="warning")
-    cluster = Cluster(load_settings(config, secrets_of=()).kafka)
+    cluster = Cluster(load_settings(config, needs_passwords=False).kafka)
     try:
         with closing(cluster.consumer(fetch_max_wait_ms=100)) as consumer:
             yield cluster, consumer

@@ -1,13 +1,14 @@
 """`hubbub run`: live cameras in one process."""
 
-import signal
 import threading
 from argparse import Namespace
 
+from hubbub.announce import announce
 from hubbub.commands.setup import settings_with_flags
 from hubbub.live import LiveRun
 from hubbub_core.errors import SettingsError
 from hubbub_core.logs import configure_logging
+from hubbub_core.service import stop_on_signals
 
 
 def main(options: Namespace) -> int:
@@ -16,7 +17,6 @@ def main(options: Namespace) -> int:
         raise SettingsError(f"{options.config}: cameras: there is no enabled camera to listen to")
     configure_logging()
     stopping = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopping.set())
-    LiveRun(settings).run(stopping)
+    stop_on_signals(stopping.set)
+    LiveRun(settings, announce).run(stopping)
     return 0

@@ -10,6 +10,8 @@ import structlog
 
 from hubbub.commands.setup import needing_extra, settings_with_flags
 from hubbub_core.logs import configure_logging
+from hubbub_core.monitor import serve_monitor
+from hubbub_core.service import Service, stop_on_signals
 from hubbub_core.vocabulary import MONITOR_PORTS
 
 
@@ -17,14 +19,11 @@ def main(options: Namespace) -> NoReturn:
     name = options.service
     configure_logging(service=name)
     with needing_extra(name):
-        from hubbub_core.monitor import serve_monitor
-        from hubbub_core.service import Service
-
         module = importlib.import_module(f"hubbub_{name}.serve")
-    settings = settings_with_flags(options, options.config, secrets_of=module.SECRETS_OF)
+    settings = settings_with_flags(options, options.config, needs_passwords=name == "ingest")
     monitor = settings.monitor
     service = Service(name, monitor.stuck_after_s)
-    service.stop_on_signals()
+    stop_on_signals(service.stop)
     port = serve_monitor(service, monitor.host, MONITOR_PORTS[name] if monitor.port is None else monitor.port)
     module.start(settings, service)
     structlog.get_logger().info("started", monitor=f"{monitor.host}:{port}", kafka=settings.kafka.brokers)

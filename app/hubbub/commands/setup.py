@@ -1,7 +1,7 @@
 """What a command does before its work. Light to import."""
 
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,14 +11,12 @@ from hubbub_core.settings_file import load_settings
 from hubbub_core.vocabulary import Sensitivity
 
 
-def settings_with_flags(
-    options: Namespace, path: Path | None = None, secrets_of: Iterable[str] = ("cameras",)
-) -> Settings:
+def settings_with_flags(options: Namespace, path: Path | None = None, *, needs_passwords: bool = True) -> Settings:
     """A flag wins over the environment, and that over the file."""
     flags: dict[str, object] = {"profile": options.profile} if options.profile else {}
     if word := getattr(options, "sensitivity", None):
         flags["sensitivity"] = Sensitivity(word)
-    return load_settings(path, secrets_of=secrets_of).model_copy(update=flags)
+    return load_settings(path, needs_passwords=needs_passwords).model_copy(update=flags)
 
 
 @contextmanager

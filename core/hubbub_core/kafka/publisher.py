@@ -12,7 +12,7 @@ from kafka.errors import KafkaTimeoutError
 
 from hubbub_core import metrics
 from hubbub_core.kafka.cluster import KAFKA_ERRORS, TIMEOUT_MS, Cluster
-from hubbub_core.kafka.topics import MAX_MESSAGE_BYTES, Lane, Topic
+from hubbub_core.kafka.topics import MAX_MESSAGE_BYTES, Lane, Topic, topic_of
 from hubbub_core.kafka.wire import Message, encode
 from hubbub_core.notices import Notice
 from hubbub_core.service import Service
@@ -60,9 +60,12 @@ class Publisher:
         partition = self._cluster.partition_of(camera) if partition is None else partition
         return Outgoing(self._cluster.topics.name(topic, lane), camera.encode(), encode(message), partition)
 
-    def notice(self, topic: Topic, lane: Lane, notice: Notice) -> Outgoing:
+    def notice(self, lane: Lane, notice: Notice) -> Outgoing:
+        return self.event(topic_of(notice), notice.subject, notice.as_bytes(), lane)
+
+    def event(self, topic: Topic, subject: str, body: bytes, lane: Lane = Lane.LIVE) -> Outgoing:
         headers = (("content-type", Notice.CONTENT_TYPE.encode()),)
-        return Outgoing(self._cluster.topics.name(topic, lane), notice.key.encode(), notice.as_bytes(), None, headers)
+        return Outgoing(self._cluster.topics.name(topic, lane), subject.encode(), body, None, headers)
 
     def dead_letter(self, record: Received, reason: object) -> Outgoing:
         origin = {"reason": reason, "topic": record.topic, "partition": record.partition, "offset": record.offset}

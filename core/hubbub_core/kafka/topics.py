@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hubbub_core.notices import AlarmNotice, HealthNotice, Notice, PulseNotice
 from hubbub_core.server_settings import KafkaSettings
 
 MAX_MESSAGE_BYTES = 4 * 2**20
@@ -18,7 +19,10 @@ class Topic(StrEnum):
     SCORES = "scores"
     CLIP_ORDERS = "clip-orders"
     ALARMS = "alarms"
+    SHADOW_ALARMS = "shadow-alarms"
     HEALTH = "health"
+    PULSE = "pulse"
+    ACTIONS = "actions"
     DEAD_LETTERS = "dead-letters"
     ALERTING_STATE = "alerting-cameras-changelog"  # Faust derives this name from its app and its table
 
@@ -52,6 +56,9 @@ DECLARATIONS = {
     Topic.CLIP_ORDERS: Declaration(_NOTICES),
     Topic.ALARMS: Declaration(_NOTICES, by_camera=False),
     Topic.HEALTH: Declaration(_NOTICES, by_camera=False),
+    Topic.SHADOW_ALARMS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
+    Topic.PULSE: Declaration(_kept(10 * _MINUTE_MS, _MINUTE_MS), by_camera=False, lanes=(Lane.LIVE,)),
+    Topic.ACTIONS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.DEAD_LETTERS: Declaration(_MEDIA, by_camera=False, lanes=(Lane.LIVE,)),
     # Short segments are compacted soon, which leaves a new replica little to read.
     Topic.ALERTING_STATE: Declaration(
@@ -60,6 +67,15 @@ DECLARATIONS = {
 }
 # The broker's clock stamps each message, so that a train with a wrong clock cannot upset the retention.
 _COMMON = {"message.timestamp.type": "LogAppendTime", "max.message.bytes": MAX_MESSAGE_BYTES}
+
+
+def topic_of(notice: Notice) -> Topic:
+    """An alarm that must page nobody is kept off the alarms topic, so that no consumer has to know of that."""
+    if isinstance(notice, AlarmNotice):
+        return Topic.ALARMS if notice.data.pages else Topic.SHADOW_ALARMS
+    if isinstance(notice, HealthNotice):
+        return Topic.HEALTH
+    return Topic.PULSE if isinstance(notice, PulseNotice) else Topic.ACTIONS
 
 
 class Topics:
@@ -85,8 +101,8 @@ class Topics:
         return DECLARATIONS[self._by_name[name][0]].by_camera
 
     def is_ours_alone(self, name: str) -> bool:
-        """Operators may keep alarms for as long as they like. The other topics stay as declared."""
-        return self._by_name[name][0] not in (Topic.ALARMS, Topic.HEALTH)
+        """Operators may keep these events for as long as they like. The other topics stay as declared."""
+        return self._by_name[name][0] not in (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.HEALTH, Topic.ACTIONS)
 
     def config(self, name: str) -> dict[str, str]:
         return {key: str(it) for key, it in (DECLARATIONS[self._by_name[name][0]].config | _COMMON).items()}

@@ -16,13 +16,13 @@ from kafka import TopicPartition
 from hubbub_alerting.bookmarks import PREFIX, Bookmarks
 from hubbub_alerting.dossier import Dossier
 from hubbub_alerting.fleet import Fleet
-from hubbub_alerting.herald import Herald, News, live_tags
+from hubbub_alerting.herald import Herald, News
 from hubbub_alerting.silence import SilenceWatch, row_key
 from hubbub_alerting.stage import no_tags
 from hubbub_core import metrics
 from hubbub_core.audio import to_seconds
 from hubbub_core.errors import HubbubError
-from hubbub_core.events import AlarmEvent, AlarmRaised, Gap, Overdue
+from hubbub_core.events import AlarmRaised, Gap, Overdue
 from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster, read_to_end
 from hubbub_core.kafka.publisher import Outgoing, Publisher, Received
 from hubbub_core.kafka.reader import HEARTBEAT_S, SESSION_TIMEOUT_S
@@ -31,7 +31,7 @@ from hubbub_core.kafka.upkeep import Upkeep, Work, declare_topics
 from hubbub_core.kafka.wire import BadMessageError, decode, split_name
 from hubbub_core.service import Abandoned, Result, Service
 from hubbub_core.setting_types import reveal
-from hubbub_core.vocabulary import Kind
+from hubbub_core.vocabulary import Kind, Tag
 
 _STOP_LIMIT_S = 5
 _CATCH_UP_MESSAGES = 5_000
@@ -137,18 +137,14 @@ class Agent:
             return _Decision(key, None if dossier.is_current(event) else dossier, [], [])
 
         heard_until, dossier.partition = dossier.watch.applied_until_sample, record.partition
-        news, orders = dossier.apply(message, camera, self._fleet, live_tags if lane is Lane.LIVE else no_tags)
+        news, orders = dossier.apply(
+            message, camera, self._fleet, self._fleet.live_tags if lane is Lane.LIVE else no_tags
+        )
         if dossier.watch.applied_until_sample > heard_until:
             self._silence.heard(key)
         herald, publisher = Herald(self._fleet, replay_id), self._publisher
-        out = [
-            publisher.notice(
-                Topic.ALARMS if isinstance(it, AlarmEvent) else Topic.HEALTH,
-                lane,
-                herald.tell(it, f"{record.partition}.{record.offset}.{heard_until}"),
-            )
-            for it in news
-        ]
+        occasion = f"{record.partition}.{record.offset}.{heard_until}"
+        out = [publisher.notice(lane, notice) for it in news if (notice := herald.tell(it, occasion))]
         out += [publisher.message(Topic.CLIP_ORDERS, lane, order, record.partition) for order in orders]
         return _Decision(key, dossier, news, out)
 
@@ -162,7 +158,7 @@ async def _in_thread(work: Callable[[], Result]) -> Result:
 
 def _count(news: list[News]) -> None:
     for event in news:
-        if isinstance(event, AlarmRaised):
+        if isinstance(event, AlarmRaised) and Tag.TEST not in event.tags:
             delay_s = time.time() - to_seconds(event.raised_sample)
             metrics.ALARMS.labels(event.kind).inc()
             metrics.ALARM_DELAY.observe(delay_s)

@@ -14,6 +14,7 @@ import structlog
 
 from hubbub_alerting.clips import Clip
 from hubbub_core.audio import SAMPLE_RATE_HZ, to_utc
+from hubbub_core.drill import drilled_camera
 from hubbub_core.events import AlarmRaised, Picture, VideoChunk
 
 _TIME_BASE = Fraction(1, SAMPLE_RATE_HZ)
@@ -41,7 +42,10 @@ class ClipFile:
 def encode_clip(clip: Clip, label: str | None = None) -> ClipFile:
     """The label begins the file's name. By default it is the time and the camera."""
     alarm = clip.alarm
-    label = label or f"{to_utc(max(alarm.start_sample, 0)):%Y%m%dT%H%M%SZ}-{alarm.camera[:100]}"
+    label = (
+        label
+        or f"{to_utc(max(alarm.start_sample, 0)):%Y%m%dT%H%M%SZ}-{(drilled_camera(alarm.camera) or alarm.camera)[:100]}"
+    )
     stem = re.sub(r"[^\w.-]+", "_", label, flags=re.ASCII).lstrip(".-")[-150:]
     try:
         video = _mp4(clip)

@@ -1,12 +1,11 @@
 """Where clips are kept, until they expire."""
 
-import os
 import re
 from pathlib import Path
 from typing import Protocol
 
 from hubbub_alerting.clip_file import ClipFile
-from hubbub_core.errors import SettingsError
+from hubbub_core.private_files import make_private_folder, write_durably
 
 # Expiry touches nothing else, because users may keep other files in the folder.
 OUR_FILES = re.compile(r".*-[0-9a-f]{20}\.(wav|mp4)(\.part)?")
@@ -35,25 +34,3 @@ class ClipFolder:
         for path in expired:
             path.unlink(missing_ok=True)
         return len(expired)
-
-
-def make_private_folder(folder: Path, what: str) -> Path:
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise SettingsError(f"{folder}: cannot make the {what}: {error.strerror}") from None
-    if not os.access(folder, os.W_OK):
-        raise SettingsError(f"{folder}: cannot write to the {what}")
-    return folder
-
-
-def write_durably(path: Path, content: bytes) -> Path:
-    """Whole or not at all, and for its owner's eyes only."""
-    unfinished = path.with_name(f"{path.name}.part")
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it may have been tidied away since
-    unfinished.touch(0o600)
-    with unfinished.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    return unfinished.replace(path)

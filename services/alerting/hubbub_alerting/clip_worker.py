@@ -112,7 +112,7 @@ class ClipWorker:
                 else:
                     location = self._store.store(parcel.clip)
                     notice = Herald(self._fleet, parcel.replay_id).clip_stored(parcel.clip, location)
-                    self._publisher.deliver([self._publisher.notice(Topic.ALARMS, _lane(parcel.replay_id), notice)])
+                    self._publisher.deliver([self._publisher.notice(_lane(parcel.replay_id), notice)])
                     self._service.report_up("s3")
                 self._outbox.retire(path)
             if time.monotonic() >= self._expiry_due_s:
@@ -129,7 +129,7 @@ class ClipWorker:
         metrics.CLIPS_LOST.inc()
         log.error("clip lost", alarm=alarm.id, reason=reason)
         notice = Herald(self._fleet, replay_id).clip_lost(alarm, reason)
-        self._publisher.deliver([self._publisher.notice(Topic.HEALTH, _lane(replay_id), notice)])
+        self._publisher.deliver([self._publisher.notice(_lane(replay_id), notice)])
 
 
 def _lane(replay_id: str | None) -> Lane:

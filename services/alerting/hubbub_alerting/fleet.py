@@ -1,13 +1,19 @@
-"""What the settings say of each camera."""
+"""What the settings and the operators say of each camera."""
 
+import time
 from collections.abc import Mapping
 from functools import cache
 
 from pydantic import SecretStr
 
+from hubbub_core.actions import ActionNotice, Mute, Unmute
+from hubbub_core.audio import to_seconds
+from hubbub_core.drill import drilled_camera
+from hubbub_core.events import Scored
+from hubbub_core.notices import LATE_AFTER_S
 from hubbub_core.profile import Profile, Trigger
 from hubbub_core.settings import CameraSettings, Settings
-from hubbub_core.vocabulary import Kind
+from hubbub_core.vocabulary import Kind, Sensitivity, Tag
 
 
 class Fleet:
@@ -16,9 +22,13 @@ class Fleet:
         self.model_version = profile.model_version
         self._sensitivity = settings.sensitivity
         self._triggers = cache(profile.triggers)
+        self._mutes: dict[str, tuple[float, float]] = {}
 
     def camera(self, name: str) -> CameraSettings:
         """One that is not on the list has the defaults: a list that is out of date must not hide an incident."""
+        if drilled := drilled_camera(name):
+            place = self.camera(drilled).model_dump(include={"id", "url", "train", "coach"})
+            return CameraSettings.model_construct(**place, sensitivity=Sensitivity.NORMAL)
         return self.listed.get(name) or CameraSettings.model_construct(id=name, url=SecretStr(""))
 
     def is_expected(self, name: str) -> bool:
@@ -27,3 +37,23 @@ class Fleet:
     def triggers(self, name: str) -> Mapping[Kind, Trigger]:
         camera = self.camera(name)
         return self._triggers(camera.sensitivity or self._sensitivity, camera.kinds if camera.enabled else ())
+
+    def obey(self, notice: ActionNotice) -> None:
+        if isinstance(action := notice.data, Mute | Unmute):
+            minutes = action.minutes if isinstance(action, Mute) else 0
+            self.mute(action.camera, notice.time.timestamp(), notice.time.timestamp() + 60 * minutes)
+
+    def mute(self, camera: str, from_unix_s: float, until_unix_s: float) -> None:
+        self._mutes[camera] = (from_unix_s, until_unix_s)
+
+    def live_tags(self, block: Scored) -> frozenset[Tag]:
+        """A mute goes by when the sound was made, so a late alarm from before it still pages."""
+        heard_s = to_seconds(block.end_sample)
+        muted_from_s, muted_until_s = self._mutes.get(block.camera, (0, 0))
+        tags = {
+            Tag.LATE: time.time() - heard_s > LATE_AFTER_S,
+            Tag.SHADOW: self.camera(block.camera).shadow,
+            Tag.MUTED: muted_from_s <= heard_s < muted_until_s,
+            Tag.TEST: drilled_camera(block.camera) is not None,
+        }
+        return frozenset(tag for tag, applies in tags.items() if applies)

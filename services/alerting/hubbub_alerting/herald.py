@@ -1,17 +1,25 @@
 """Puts what happened into the words of the Control Centre."""
 
-import time
 import uuid
+from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from hubbub_alerting.clip_file import ClipFile
 from hubbub_alerting.fleet import Fleet
 from hubbub_core import notices
 from hubbub_core.audio import to_seconds, to_utc
+from hubbub_core.drill import drilled_camera
 from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, Gap, Scored, StateChanged
+from hubbub_core.profile import Rule
 from hubbub_core.vocabulary import SEVERITY, Tag
 
 News = AlarmEvent | StateChanged | Gap
+
+
+def evidence(recent: Sequence[Scored], rule: Rule) -> float:
+    first_index = recent[-1].index + 1 - rule.blocks
+    return sum(it.scores.get(rule.score, 0) for it in recent[-rule.blocks :] if it.index >= first_index) / rule.blocks
 
 
 class Herald:
@@ -19,24 +27,27 @@ class Herald:
         self._fleet = fleet
         self._source = notices.LIVE_SOURCE if replay_id is None else notices.replay_source(replay_id)
 
-    def tell(self, event: News, occasion: str | None = None) -> notices.AlarmNotice | notices.HealthNotice:
+    def tell(self, event: News, occasion: str | None = None) -> notices.AlarmNotice | notices.HealthNotice | None:
         """A camera enters the same state many times. `occasion` tells this time from the others."""
         if isinstance(event, AlarmRaised):
-            raised = notices.AlarmData(**self._alarm(event))
+            raised = notices.RaisedData(**self._alarm(event), curves=self._curves(event))
             return notices.AlarmRaisedNotice(**self._head(event.id, "raised"), data=raised)
         if isinstance(event, AlarmEnded):
             end, peak_score = to_utc(event.end_sample), round(event.peak_score, 3)
             ended = notices.EndedData(**self._alarm(event.alarm), end=end, peak_score=peak_score)
             return notices.AlarmEndedNotice(**self._head(event.alarm.id, "ended"), data=ended)
-        place = self._place(event.camera)
+        if drilled_camera(event.camera):
+            return None  # a drill says nothing of its camera's health
         if isinstance(event, Gap):
-            gap = notices.GapData(**place, start=to_utc(event.start_sample), end=to_utc(event.end_sample))
+            gap = notices.GapData(
+                **self._place(event.camera), start=to_utc(event.start_sample), end=to_utc(event.end_sample)
+            )
             return notices.GapNotice(**self._head(event.camera, f"gap.{event.start_sample}"), data=gap)
         head = self._head(event.camera, f"state.{occasion or uuid.uuid4().hex}")
-        state = notices.StateData(
-            **place, state=event.state, deaf=event.state.is_deaf, detail=event.detail, time=head["time"]
-        )
-        return notices.CameraStateNotice(**head, data=state)
+        return notices.CameraStateNotice(**head, data=self._state(event, head["time"]))
+
+    def watched(self, states: Iterable[StateChanged], as_of: datetime) -> notices.WatchedNotice:
+        return notices.WatchedNotice(**notices.live_head("alerting"), data=[self._state(it, as_of) for it in states])
 
     def clip_stored(self, clip: ClipFile, location: str) -> notices.ClipStoredNotice:
         data = notices.ClipData(
@@ -53,6 +64,20 @@ class Herald:
         data = notices.ClipLostData(**self._alarm(alarm), reason=reason)
         return notices.ClipLostNotice(**self._head(alarm.id, "clip_lost"), data=data)
 
+    def _state(self, event: StateChanged, time: datetime) -> notices.StateData:
+        state = event.state
+        return notices.StateData(
+            **self._place(event.camera), state=state, deaf=state.is_deaf, detail=event.detail, time=time
+        )
+
+    def _curves(self, alarm: AlarmRaised) -> list[notices.Curve]:
+        def points(rule: Rule) -> list[tuple[float, float]]:
+            times_s = (to_seconds(block.end_sample - alarm.raised_sample) for block in alarm.lead_up)
+            return [(at_s, round(evidence(alarm.lead_up[: count + 1], rule), 4)) for count, at_s in enumerate(times_s)]
+
+        triggers = self._fleet.triggers(alarm.camera).items()
+        return [notices.Curve(kind=kind, threshold=it.raise_at, points=points(it.rule)) for kind, it in triggers]
+
     def _head(self, subject: str, what: str) -> dict[str, Any]:
         # A UUID whatever the camera is called, because it also travels in an HTTP header.
         name = uuid.uuid5(uuid.NAMESPACE_URL, f"{self._source}/{subject}/{what}")
@@ -60,7 +85,7 @@ class Herald:
 
     def _place(self, name: str) -> dict[str, Any]:
         camera = self._fleet.camera(name)
-        return {"camera": name, "train": camera.train, "coach": camera.coach}
+        return {"camera": camera.id, "train": camera.train, "coach": camera.coach}
 
     def _alarm(self, alarm: AlarmRaised) -> dict[str, Any]:
         return self._place(alarm.camera) | {
@@ -73,8 +98,3 @@ class Herald:
             "model_version": alarm.model_version,
             **{str(tag): tag in alarm.tags for tag in Tag},
         }
-
-
-def live_tags(block: Scored) -> frozenset[Tag]:
-    is_late = time.time() - to_seconds(block.end_sample) > notices.LATE_AFTER_S
-    return frozenset([Tag.LATE] * is_late)

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from hubbub_alerting.clip_file import ClipFile
-from hubbub_alerting.clip_store import make_private_folder, write_durably
+from hubbub_core.private_files import make_private_folder, write_durably
 
 
 @dataclass(frozen=True, slots=True)

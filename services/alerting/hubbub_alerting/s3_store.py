@@ -1,26 +1,21 @@
-"""Clips in MinIO or any other S3 store. Only plain S3 calls are used."""
+"""Clips in MinIO or any other S3 store."""
 
 import io
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from urllib.parse import urlsplit
 
 import structlog
-import urllib3
-from minio import Minio
 from minio.commonconfig import ENABLED, Filter
-from minio.error import MinioException, S3Error
+from minio.error import S3Error
 from minio.lifecycleconfig import Expiration, LifecycleConfig, NoncurrentVersionExpiration, Rule
 
 from hubbub_alerting.clip_file import ClipFile
 from hubbub_alerting.clip_store import OUR_FILES
 from hubbub_core.audio import to_seconds, to_utc
-from hubbub_core.errors import SettingsError
+from hubbub_core.s3 import failing_as_a_folder_does, s3_client
 from hubbub_core.server_settings import S3Settings
-from hubbub_core.setting_types import reveal
 
-_TIMEOUT = urllib3.Timeout(connect=3, read=10)
 _PART_BYTES = 2**30  # one request, which S3 checks against its hash and stores whole or not at all
 _MOST_GAPS_IN_METADATA = 50  # S3 allows 2 kB; the event lists them all
 
@@ -31,19 +26,9 @@ class ClipBucket:
     """Everything under `folder` expires."""
 
     def __init__(self, settings: S3Settings, folder: str, keep_hours: float) -> None:
-        if not (settings.access_key and settings.secret_key):
-            raise SettingsError("s3: clips need access_key and secret_key, or HUBBUB_S3__ACCESS_KEY and __SECRET_KEY")
-        url = urlsplit(settings.url)
+        self._client = s3_client(settings)
         self._bucket, self._folder, self._keep_days = settings.bucket, folder, math.ceil(keep_hours / 24)
         self._is_prepared = False
-        self._client = Minio(
-            url.netloc,
-            settings.access_key,
-            reveal(settings.secret_key),
-            secure=url.scheme == "https",
-            region=settings.region,
-            http_client=urllib3.PoolManager(timeout=_TIMEOUT, retries=False, ssl_context=settings.ssl_context()),
-        )
 
     def store(self, clip: ClipFile) -> str:
         gaps_s = ([to_seconds(sample - clip.start_sample) for sample in gap] for gap in clip.gaps)
@@ -80,14 +65,10 @@ class ClipBucket:
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         was_prepared, self._is_prepared = self._is_prepared, False  # after a failure the store may be a new one
-        try:
+        with failing_as_a_folder_does():
             if not was_prepared:
                 self._prepare()
             yield
-        except S3Error as error:
-            raise OSError(f"{error.code}: {error.message}") from None
-        except (MinioException, urllib3.exceptions.HTTPError) as error:
-            raise OSError(str(error)) from None
         self._is_prepared = True
 
     def _prepare(self) -> None:

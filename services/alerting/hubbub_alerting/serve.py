@@ -5,20 +5,21 @@ from hubbub_alerting.clip_worker import ClipWorker
 from hubbub_alerting.fleet import Fleet
 from hubbub_alerting.outbox import Outbox
 from hubbub_alerting.s3_store import ClipBucket
-from hubbub_alerting.webhooks import WebhookWorker
+from hubbub_alerting.webhooks import TOPICS, WebhookWorker
+from hubbub_core.actions import LONGEST_MUTE_MINUTES
 from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.follow import follow_actions
 from hubbub_core.profile import load_profile
 from hubbub_core.service import Service
 from hubbub_core.settings import Settings
 
-SECRETS_OF = ("webhooks",)
-
 
 def start(settings: Settings, service: Service) -> None:
     cluster, fleet = Cluster(settings.kafka), Fleet(settings, load_profile(settings.profile)[0])
-    loops = {f"webhook {it.name}": WebhookWorker(cluster, service, it).run for it in settings.webhooks}
-    clips_are_off = settings.cameras and not any(camera.clips for camera in settings.cameras)
-    if settings.s3.access_key or not clips_are_off:  # clips from before they were switched off must still expire
+    receivers = [it for it in settings.webhooks if it.events & set(TOPICS)]
+    loops = {f"webhook {it.name}": WebhookWorker(cluster, service, it).run for it in receivers}
+    loops["actions"] = lambda: follow_actions(cluster, service, 60 * LONGEST_MUTE_MINUTES, fleet.obey)
+    if settings.needs_s3:
         clips = settings.clips
         bucket = ClipBucket(settings.s3, f"{settings.kafka.prefix}/clips", clips.keep_hours)
         outbox = Outbox(clips.outbox / settings.kafka.prefix)

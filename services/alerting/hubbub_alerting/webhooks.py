@@ -5,65 +5,53 @@ no other.
 """
 
 import time
-from collections import deque
 from contextlib import closing
-from dataclasses import dataclass, field
 
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 from pydantic import ValidationError
 
-from hubbub_alerting.webhook_post import Receiver, RefusedError
-from hubbub_core import metrics
+from hubbub_core.courier import MOST_IN_MEMORY, Courier, Letter
 from hubbub_core.kafka.cluster import Cluster, offset_at
 from hubbub_core.kafka.publisher import Publisher
 from hubbub_core.kafka.reader import Committed, Reader
 from hubbub_core.kafka.topics import Topic
 from hubbub_core.kafka.upkeep import declare_topics
-from hubbub_core.notices import LIVE_SOURCE, parse_notice
+from hubbub_core.notices import LIVE_SOURCE, parse_notice, why_invalid
 from hubbub_core.server_settings import WebhookSettings
 from hubbub_core.service import Service
+from hubbub_core.webhook import Receiver
 
-_RETRY_S = (1, 2, 4, 8, 15, 30)
-_GIVE_UP_AFTER_S = 72 * 3_600
-_MOST_IN_MEMORY = 10_000
+TOPICS = (Topic.ALARMS, Topic.HEALTH)
 _NEW_RECEIVER_HISTORY_S = 60  # it must miss nothing while it starts, and must not be paged for last week
-
-
-@dataclass(slots=True)
-class _Thread:
-    """The events of one alarm or one camera. They keep their order, and hold up no other's."""
-
-    events: deque[tuple[str, ConsumerRecord]] = field(default_factory=deque)  # with their ids
-    failures: int = 0
-    due_s: float = 0
 
 
 class WebhookWorker:
     def __init__(self, cluster: Cluster, service: Service, settings: WebhookSettings) -> None:
-        self._cluster, self._service, self._receiver = cluster, service, Receiver(settings)
-        self._dependency = f"webhook {settings.name}"
-        self._topics = [cluster.topics.name(it) for it in (Topic.ALARMS, Topic.HEALTH)][: 1 + settings.health]
+        self._cluster, self._service, self._name = cluster, service, settings.name
+        self._courier = Courier[ConsumerRecord](Receiver(settings), service)
+        self._topics = [cluster.topics.name(topic) for topic in TOPICS if topic in settings.events]
         self._publisher = Publisher(cluster, service)
         self._started_unix_s = time.time()
-        self._threads: dict[str, _Thread] = {}
         self._positions: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
 
     def run(self) -> None:
         declare_topics(self._cluster, self._service)
-        self._reader = Reader(self._cluster, self._service, f"webhook.{self._receiver.name}", self._topics, self._begin)
+        self._reader = Reader(self._cluster, self._service, f"webhook.{self._name}", self._topics, self._begin)
         with closing(self._reader), closing(self._publisher):
-            was_busy = False
+            attempt = None
             while not self._service.stopping.is_set():
-                for record in self._reader.poll(0.001 if was_busy else 0.5):
+                for record in self._reader.poll(0.001 if attempt else 0.5):
                     self._queue(record)
-                was_busy = self._try_one()
+                if (attempt := self._courier.try_one()) and attempt.is_last and attempt.refusal:
+                    self._set_aside(attempt.letter.receipt, f"{self._name} refused it for days: {attempt.refusal}")
                 self._commit()
 
     def _begin(self, committed: Committed) -> dict[TopicPartition, int]:
         since_ms = int(1_000 * (self._started_unix_s - _NEW_RECEIVER_HISTORY_S))
-        self._threads, self._committed = {}, {}
+        self._courier.clear()
+        self._committed = {}
         self._positions = {
             partition: mark.offset if mark else offset_at(self._reader.consumer, partition, since_ms)
             for partition, mark in committed.items()
@@ -73,47 +61,20 @@ class WebhookWorker:
     def _queue(self, record: ConsumerRecord) -> None:
         self._positions[TopicPartition(record.topic, record.partition)] = record.offset + 1
         try:
-            notice = parse_notice(record.value)
+            if (notice := parse_notice(record.value)).source == LIVE_SOURCE:
+                self._courier.add(Letter(notice.id, notice.subject, record.value, record.timestamp / 1_000, record))
         except ValidationError as error:
-            first = error.errors(include_input=False)[0]
-            return self._set_aside(record, f"not an event of this release: {first['loc']}: {first['msg'][:200]}")
-        if notice.source == LIVE_SOURCE:
-            self._threads.setdefault(notice.subject, _Thread()).events.append((str(notice.id), record))
-        return None
-
-    def _try_one(self) -> bool:
-        """A new alarm goes before one that has already been refused."""
-        due = [(subject, it) for subject, it in self._threads.items() if it.due_s <= time.monotonic()]
-        if not due:
-            return False
-        subject, thread = min(due, key=lambda it: (it[1].failures > 0, it[1].due_s))
-        event_id, record = thread.events[0]
-        try:
-            self._receiver.post(event_id, record.value)
-            self._service.report_up(self._dependency)
-        except RefusedError as error:
-            self._service.report_down(self._dependency, error)
-            thread.due_s = time.monotonic() + _RETRY_S[min(thread.failures, len(_RETRY_S) - 1)]
-            thread.failures += 1
-            if time.time() - record.timestamp / 1_000 < _GIVE_UP_AFTER_S:
-                return True
-            self._set_aside(record, f"{self._dependency} refused it for three days: {error}")
-        thread.events.popleft()
-        thread.failures, thread.due_s = 0, 0
-        if not thread.events:
-            del self._threads[subject]
-        return True
+            self._set_aside(record, why_invalid(error))
 
     def _set_aside(self, record: ConsumerRecord, reason: str) -> None:
         self._publisher.deliver([self._publisher.dead_letter(record, reason)])
 
     def _commit(self) -> None:
         """Up to the oldest event that is still owed."""
-        offsets, owed = dict(self._positions), [record for it in self._threads.values() for _, record in it.events]
-        for record in owed:
+        offsets = dict(self._positions)
+        for record in (letter.receipt for letter in self._courier):
             partition = TopicPartition(record.topic, record.partition)
             offsets[partition] = min(offsets[partition], record.offset)
-        metrics.WEBHOOKS_WAITING.labels(self._receiver.name).set(len(owed))
-        self._reader.hold_back(len(owed) >= _MOST_IN_MEMORY)
+        self._reader.hold_back(len(self._courier) >= MOST_IN_MEMORY)
         if offsets != self._committed and self._reader.commit({p: OffsetAndMetadata(it) for p, it in offsets.items()}):
             self._committed = offsets

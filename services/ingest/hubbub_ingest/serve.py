@@ -3,23 +3,31 @@
 import hashlib
 import time
 from collections.abc import Iterable
+from contextlib import closing
+from functools import partial
 
 import structlog
 
 from hubbub_core import metrics
-from hubbub_core.audio import to_seconds
+from hubbub_core.actions import ActionNotice
+from hubbub_core.audio import to_samples, to_seconds
 from hubbub_core.errors import SettingsError
-from hubbub_core.events import AudioChunk, Gap, StateChanged
+from hubbub_core.events import Gap, StateChanged
 from hubbub_core.kafka.cluster import Cluster
+from hubbub_core.kafka.follow import follow_actions
+from hubbub_core.kafka.publisher import Publisher
+from hubbub_core.kafka.topics import Lane
+from hubbub_core.notices import PULSE_EVERY_S
 from hubbub_core.server_settings import IngestSettings
 from hubbub_core.service import Service
 from hubbub_core.settings import CameraSettings, Settings
 from hubbub_core.vocabulary import CameraState
 from hubbub_ingest.capture import start_capture
+from hubbub_ingest.drill import FRESH_FOR_S, drill_events
+from hubbub_ingest.levels import LevelMeters
 from hubbub_ingest.stage import IngestEvent
 from hubbub_ingest.uplink import Uplink
 
-SECRETS_OF = ("cameras",)
 _LAST_AUDIO_WAIT_S = 1
 
 log = structlog.get_logger()
@@ -34,35 +42,60 @@ def share_of(cameras: Iterable[CameraSettings], ingest: IngestSettings) -> list[
 def start(settings: Settings, service: Service) -> None:
     if not any(camera.enabled for camera in settings.cameras):
         raise SettingsError("cameras: there is no enabled camera to listen to")
-    ingest = settings.ingest
-    spool_path = ingest.spool / f"{settings.kafka.prefix}-{ingest.replica}.sqlite"
-    uplink = Uplink(Cluster(settings.kafka), service, spool_path, 60 * ingest.spool_minutes)
-    uplink.start()
-    service.start("cameras", lambda: _capture(share_of(settings.cameras, ingest), uplink, service))
+    _Ingest(settings, service).start()
 
 
-def _capture(cameras: list[CameraSettings], uplink: Uplink, service: Service) -> None:
-    heard_s = {camera.id: time.time() for camera in cameras}
-    for camera in heard_s:
-        metrics.AUDIO_AGE.labels(camera).set_function(lambda it=camera: time.time() - heard_s[it])  # type: ignore[misc]
+class _Ingest:
+    def __init__(self, settings: Settings, service: Service) -> None:
+        ingest = settings.ingest
+        self._service, self._cluster, self._meters = service, Cluster(settings.kafka), LevelMeters()
+        self._cameras = {camera.id: camera for camera in share_of(settings.cameras, ingest)}
+        spool_path = ingest.spool / f"{settings.kafka.prefix}-{ingest.replica}.sqlite"
+        self._uplink = Uplink(self._cluster, service, spool_path, 60 * ingest.spool_minutes)
+        self._started_sample = to_samples(time.time())
 
-    def emit(events: list[IngestEvent]) -> None:
-        uplink.put(events)
+    def start(self) -> None:
+        for camera in self._cameras:
+            metrics.AUDIO_AGE.labels(camera).set_function(partial(self._audio_age_s, camera))
+        self._uplink.start()
+        self._service.start("cameras", self._capture)
+        self._service.start("levels", self._send_levels)
+        self._service.start("actions", partial(follow_actions, self._cluster, self._service, FRESH_FOR_S, self._obey))
+
+    def _audio_age_s(self, camera: str) -> float:
+        return time.time() - to_seconds(self._meters.heard_until.get(camera, self._started_sample))
+
+    def _capture(self) -> None:
+        service, uplink = self._service, self._uplink
+        try:
+            threads = [
+                start_capture(it, self._emit, uplink.put_video, service.stopping) for it in self._cameras.values()
+            ]
+            while not service.stopping.wait(1):
+                service.beat()
+            deadline_s = time.monotonic() + _LAST_AUDIO_WAIT_S
+            for thread in threads:
+                thread.join(max(deadline_s - time.monotonic(), 0))
+            uplink.put(StateChanged(camera, CameraState.UNREACHABLE, "ingest has stopped") for camera in self._cameras)
+        finally:
+            uplink.finish()
+
+    def _emit(self, events: list[IngestEvent]) -> None:
+        self._uplink.put(events)
+        self._meters.hear(events)
         for event in events:
-            if isinstance(event, AudioChunk):
-                heard_s[event.camera] = to_seconds(event.end_sample)
-            elif isinstance(event, StateChanged):
+            if isinstance(event, StateChanged):
                 log.info("camera state", camera=event.camera, state=event.state, detail=event.detail)
             elif isinstance(event, Gap):
                 log.warning("gap", camera=event.camera, seconds=to_seconds(event.end_sample - event.start_sample))
 
-    try:
-        threads = [start_capture(camera, emit, uplink.put_video, service.stopping) for camera in cameras]
-        while not service.stopping.wait(1):
-            service.beat()
-        deadline_s = time.monotonic() + _LAST_AUDIO_WAIT_S
-        for thread in threads:
-            thread.join(max(deadline_s - time.monotonic(), 0))
-        uplink.put(StateChanged(camera.id, CameraState.UNREACHABLE, "ingest has stopped") for camera in cameras)
-    finally:
-        uplink.finish()
+    def _send_levels(self) -> None:
+        """Not by way of the spool: an old level is of no use."""
+        with closing(Publisher(self._cluster, self._service)) as publisher:
+            while not self._service.stopping.wait(PULSE_EVERY_S):
+                self._service.beat()
+                publisher.deliver([publisher.notice(Lane.LIVE, self._meters.read())])
+
+    def _obey(self, notice: ActionNotice) -> None:
+        if notice.data.subject in self._cameras:
+            self._uplink.put(drill_events(notice))

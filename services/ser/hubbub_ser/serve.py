@@ -10,8 +10,6 @@ from hubbub_core.settings import Settings
 from hubbub_ser.stage import SerStage
 from hubbub_ser.triton_backend import TritonBackend
 
-SECRETS_OF = ()
-
 
 def start(settings: Settings, service: Service) -> None:
     profile, _ = load_profile(settings.profile)

@@ -9,8 +9,6 @@ from hubbub_core.service import Service
 from hubbub_core.settings import Settings
 from hubbub_vad.stage import VadStage
 
-SECRETS_OF = ()
-
 
 def start(settings: Settings, service: Service) -> None:
     profile, _ = load_profile(settings.profile)

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import urllib3
 
+from hubbub_core.errors import SettingsError
 from hubbub_core.notices import Notice
 from hubbub_core.server_settings import WebhookSettings
 
@@ -20,7 +21,11 @@ class RefusedError(Exception):
 class Receiver:
     def __init__(self, settings: WebhookSettings) -> None:
         self.name = settings.name
-        self._key, self._url = settings.key, urllib3.util.parse_url(settings.url.get_secret_value())
+        try:
+            self._key, self._url = settings.key, urllib3.util.parse_url(settings.url.get_secret_value())
+        except ValueError as error:
+            cause = "its url is not valid" if isinstance(error, urllib3.exceptions.HTTPError) else error
+            raise SettingsError(f"webhooks: {settings.name}: {cause}") from None
         self._http = urllib3.PoolManager(timeout=_TIMEOUT, retries=False, ssl_context=settings.ssl_context())
 
     def post(self, event_id: str, body: bytes) -> None:

@@ -1,0 +1,29 @@
+"""Every replica reads the whole actions topic, so none is in a group for it."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+
+from pydantic import ValidationError
+
+from hubbub_core.actions import ActionNotice, parse_action
+from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster, offset_at, partitions_of
+from hubbub_core.kafka.topics import Topic
+from hubbub_core.service import Service
+
+
+def follow_actions(cluster: Cluster, service: Service, past_s: float, take: Callable[[ActionNotice], None]) -> None:
+    """From `past_s` ago until the service stops. After an outage `take` may be given an action again."""
+    while not service.stopping.wait(0.5):
+        service.beat()
+        # Alarms do not depend on this topic, and the service's other threads report it if Kafka is away.
+        with suppress(*KAFKA_ERRORS), closing(cluster.consumer()) as consumer:
+            consumer.assign(partitions := partitions_of(consumer, cluster.topics.name(Topic.ACTIONS)))
+            for partition in partitions:
+                consumer.seek(partition, offset_at(consumer, partition, int(1_000 * (time.time() - past_s))))
+            while not service.stopping.is_set():
+                service.beat()
+                for record in (record for batch in consumer.poll(500).values() for record in batch):
+                    with suppress(ValidationError):  # the console sets it aside
+                        if notice := parse_action(record.value, record.timestamp):
+                            take(notice)

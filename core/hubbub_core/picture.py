@@ -1,0 +1,17 @@
+"""A mel spectrum as a picture."""
+
+import io
+
+import numpy as np
+from matplotlib.image import imsave
+
+from hubbub_core.audio import Floats
+
+
+def spectrogram_jpeg(power: Floats) -> bytes:
+    """(column, band), over the 65 dB below its loudest."""
+    picture = io.BytesIO()
+    level_db = 10 * np.log10(power.T + 1e-12)
+    loudest_db = max(float(np.quantile(level_db, 0.999)), -70)
+    imsave(picture, level_db, loudest_db - 65, loudest_db, "magma", "jpeg", "lower", pil_kwargs={"quality": 85})
+    return picture.getvalue()

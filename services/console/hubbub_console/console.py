@@ -1,0 +1,58 @@
+"""The console's parts, wired together. `hubbub run` and `hubbub serve console` differ only in what feeds it."""
+
+import time
+
+from hubbub_console.accounts import Accounts
+from hubbub_console.alarms import Alarms
+from hubbub_console.audit import HUBBUB, Audit
+from hubbub_console.cameras import Cameras
+from hubbub_console.database import Database
+from hubbub_console.desk import Desk
+from hubbub_console.evidence import Evidence
+from hubbub_console.intake import Intake
+from hubbub_console.outbox import Outbox
+from hubbub_console.shelf import Shelf
+from hubbub_core import notices
+from hubbub_core.actions import Turn
+from hubbub_core.errors import SettingsError
+from hubbub_core.settings import Settings
+
+_TURN_FOR_ALARM_WITHIN_S = 30
+
+
+class Console:
+    def __init__(self, settings: Settings, shelf: Shelf | None) -> None:
+        for camera in settings.cameras:
+            if camera.presets and camera.lacks_password:
+                raise SettingsError(f"cameras: {camera.id}: it has presets, but its password_env is not set")
+        self.settings = settings
+        self.database = database = Database(settings.console.database)
+        self.audit = Audit(database)
+        self.accounts = Accounts(database, self.audit)
+        self.alarms = Alarms(database)
+        self.cameras = Cameras(database, settings.cameras)
+        self.evidence = Evidence(database, self.audit, shelf, 3_600 * settings.clips.keep_hours)
+        self.outbox = Outbox(database, settings.webhooks)
+        self.intake = Intake(database)
+        self.desk = Desk(database, self.audit, self.alarms, self.cameras, self.evidence, self.outbox)
+        self.trouble: str | None = "The console is starting."  # why it may be missing alarms
+
+    def receive(self, notice: notices.PipelineNotice, received_at: float) -> None:
+        if notice.source != notices.LIVE_SOURCE:
+            return
+        if isinstance(notice, notices.CameraStateNotice | notices.PulseNotice):
+            self.cameras.take(notice)
+        elif isinstance(notice, notices.GapNotice):
+            gap = notice.data
+            detail = f"{(gap.end - gap.start).total_seconds():.1f} s were not heard"
+            same = "SELECT 1 FROM audit WHERE subject = ? AND what = 'gap' AND at = ?"
+            if not self.database.first(same, gap.camera, gap.start.timestamp()):
+                self.audit.add(HUBBUB, "gap", gap.camera, detail, gap.start.timestamp())
+        elif self.intake.take(notice, received_at):
+            self._turn_if_set_up_to(notice.data)
+
+    def _turn_if_set_up_to(self, alarm: notices.AlarmData) -> None:
+        camera = self.cameras.listed.get(alarm.camera)
+        is_now = time.time() - alarm.raised.timestamp() < _TURN_FOR_ALARM_WITHIN_S
+        if camera and camera.preset_on_alarm and alarm.pages and is_now and not alarm.test:
+            self.desk.act(HUBBUB, [Turn(camera=camera.id, preset=camera.preset_on_alarm)])

@@ -1,0 +1,113 @@
+"""`hubbub serve console`: the console, fed by Kafka."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import closing
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
+from pydantic import ValidationError
+
+from hubbub_console.chores import keep_doing, start_chores
+from hubbub_console.console import Console
+from hubbub_console.outbox import PIPELINE
+from hubbub_console.s3_shelf import BucketShelf
+from hubbub_console.web.server import start_web
+from hubbub_core.actions import parse_action
+from hubbub_core.kafka.cluster import KAFKA_ERRORS, TIMEOUT_MS, Cluster, partitions_of
+from hubbub_core.kafka.publisher import Outgoing, Publisher
+from hubbub_core.kafka.topics import Topic
+from hubbub_core.kafka.upkeep import declare_topics
+from hubbub_core.notices import parse_notice, why_invalid
+from hubbub_core.service import Service
+from hubbub_core.settings import Settings
+
+_CHECK_EVERY_S = 2
+_READ = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.HEALTH, Topic.PULSE, Topic.ACTIONS)
+
+
+def start(settings: Settings, service: Service) -> None:
+    cluster = Cluster(settings.kafka)
+    console = Console(settings, BucketShelf(settings.s3, settings.kafka.prefix) if settings.needs_s3 else None)
+    start_chores(console, service, ("crew", "escalations"))
+    start_web(console, service)
+    service.start("reader", _Reader(cluster, service, console).run)
+    publisher = Publisher(cluster, service)
+
+    def publish() -> None:
+        for letter in console.outbox.waiting(PIPELINE):
+            publisher.deliver([publisher.event(Topic.ACTIONS, letter.subject, letter.body)])
+            console.outbox.remove(letter.receipt)
+
+    keep_doing(service, "actions", publish)
+
+
+class _Reader:
+    """Its position is saved with what it has read, in one transaction. So it is in no consumer group."""
+
+    def __init__(self, cluster: Cluster, service: Service, console: Console) -> None:
+        self._cluster, self._service, self._console = cluster, service, console
+        self._publisher = Publisher(cluster, service)
+        self._actions_topic, self._pulse_topic = (cluster.topics.name(it) for it in (Topic.ACTIONS, Topic.PULSE))
+
+    def run(self) -> None:
+        service, console = self._service, self._console
+        console.trouble = "The console has not reached Kafka yet, so it shows no new alarm."
+        with closing(self._publisher):
+            while not service.stopping.is_set():
+                declare_topics(self._cluster, service)
+                try:
+                    with closing(self._cluster.consumer(fetch_max_wait_ms=250)) as consumer:
+                        self._read(consumer)
+                except KAFKA_ERRORS as error:
+                    service.report_down("kafka", error)
+                    console.trouble = "The console has lost Kafka, so it shows no new alarm."
+                except sqlite3.OperationalError as error:
+                    service.report_down("database", error)
+                    console.trouble = f"The console cannot store new alarms: {error}."
+                    service.stopping.wait(_CHECK_EVERY_S)
+
+    def _read(self, consumer: KafkaConsumer) -> None:
+        partitions = [it for topic in _READ for it in partitions_of(consumer, self._cluster.topics.name(topic))]
+        consumer.assign(partitions)
+        saved = {TopicPartition(*row[:2]): row[2] for row in self._console.database.read("SELECT * FROM positions")}
+        for partition, end in consumer.end_offsets(partitions, TIMEOUT_MS).items():
+            start = end if partition.topic == self._pulse_topic else saved.get(partition, 0)
+            consumer.seek(partition, start if start <= end else 0)  # past the end, the topic has been made anew
+
+        actions, check_due_s = list[ConsumerRecord](), 0.0
+        events = [it for it in partitions if it.topic != self._pulse_topic]
+        while not self._service.stopping.is_set():
+            self._service.beat()
+            records = [record for batch in consumer.poll(250).values() for record in batch]
+            self._store(record for record in records if record.topic != self._actions_topic)
+            actions += [record for record in records if record.topic == self._actions_topic]
+            if actions or time.monotonic() >= check_due_s:
+                check_due_s, ends = time.monotonic() + _CHECK_EVERY_S, consumer.end_offsets(events, TIMEOUT_MS)
+                self._service.report_up("kafka")
+                behind = {it.topic for it in events if (consumer.position(it, TIMEOUT_MS) or 0) < ends[it]}
+                if behind <= {self._actions_topic}:  # an action waits for the alarm that it is about
+                    self._store(actions)
+                    actions.clear()
+                if not behind:
+                    self._console.trouble = None
+                    self._service.report_up("database")
+
+    def _store(self, records: Iterable[ConsumerRecord]) -> None:
+        console, dead_letters = self._console, list[Outgoing]()
+        if not (records := list(records)):
+            return
+        with console.database.transaction():
+            for record in records:
+                try:
+                    if record.topic != self._actions_topic:
+                        console.receive(parse_notice(record.value), record.timestamp / 1_000)
+                    elif action := parse_action(record.value, record.timestamp):
+                        console.desk.obey(action)
+                except ValidationError as error:
+                    dead_letters.append(self._publisher.dead_letter(record, why_invalid(error)))
+                if record.topic != self._pulse_topic:
+                    position = (record.topic, record.partition, record.offset + 1)
+                    console.database.write("REPLACE INTO positions VALUES (?, ?, ?)", *position)
+        self._publisher.deliver(dead_letters)

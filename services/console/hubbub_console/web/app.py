@@ -1,0 +1,104 @@
+"""The web application: its routes, its guards, and how it says no."""
+
+import hashlib
+import sqlite3
+import threading
+from http import HTTPStatus
+from pathlib import Path
+from urllib.parse import urlencode
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse, RedirectResponse, Response
+from fastapi.staticfiles import StaticFiles
+from pydantic import ValidationError
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from hubbub_console.console import Console
+from hubbub_console.refusal import RefusedError
+from hubbub_console.web import account_pages, api, pages, users_api
+from hubbub_console.web.access import viewer
+from hubbub_console.web.render import render
+
+MAX_REQUEST_BYTES = 256 * 2**10
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",  # a clip must not outlive its expiry in a browser's cache
+}
+
+
+def make_app(console: Console, stopping: threading.Event) -> FastAPI:
+    app = FastAPI(title="Hubbub console", version="1", description=api.__doc__ or "", openapi_url=None)
+    app.state.console, app.state.stopping = console, stopping
+    for router in (api.router, users_api.router):
+        app.include_router(router, prefix="/api/v1", dependencies=[Depends(viewer)])
+    for router in (pages.router, account_pages.router):
+        app.include_router(router, dependencies=[Depends(viewer)], include_in_schema=False)
+    app.include_router(account_pages.open_router, include_in_schema=False)
+    app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    for kind in (RefusedError, HTTPException, RequestValidationError, ValidationError, sqlite3.OperationalError):
+        app.add_exception_handler(kind, _refuse)
+
+    secret, settings = console.accounts.cookie_secret(), console.settings.console
+    app.add_middleware(
+        SessionMiddleware,
+        secret_key=secret,
+        # Browsers share cookies between the ports of one host, and two consoles must not log each other out.
+        session_cookie=f"hubbub-{hashlib.sha256(secret.encode()).hexdigest()[:8]}",
+        max_age=None,
+        https_only=bool(settings.cert_file or settings.behind_https),
+    )
+    app.add_middleware(_Guard)
+    return app
+
+
+class _Guard:
+    """Refuses a large request before reading it, and puts the security headers on every answer."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        received_bytes = 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received_bytes
+            declared_bytes = int(Headers(scope=scope).get("content-length", 0))
+            if declared_bytes <= MAX_REQUEST_BYTES:
+                message = await receive()
+                if (received_bytes := received_bytes + len(message.get("body", b""))) <= MAX_REQUEST_BYTES:
+                    return message
+            raise HTTPException(413, f"A request may be {MAX_REQUEST_BYTES // 2**10} kB at most.")
+
+        await self._app(scope, receive_within_limit, send_with_headers)
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    status, reason = 507, f"The console cannot use its database: {error}."
+    if isinstance(error, RefusedError):
+        status, reason = error.status, str(error)
+    elif isinstance(error, HTTPException):
+        status, reason = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError | ValidationError):
+        # Without the input, which may be a password.
+        status, reason = (
+            422,
+            "; ".join(f"{(*it['loc'], 'input')[len(it['loc']) - 1]}: {it['msg']}" for it in error.errors()[:5]),
+        )
+    needs_login = status == HTTPStatus.UNAUTHORIZED
+    if request.url.path.startswith("/api/"):
+        return JSONResponse({"detail": reason}, status, {"WWW-Authenticate": "Bearer"} if needs_login else None)
+    if needs_login:
+        wanted = f"{request.url.path}?{request.url.query}".rstrip("?") if request.method == "GET" else "/"
+        return RedirectResponse(f"/login?{urlencode({'next': wanted})}", HTTPStatus.SEE_OTHER)
+    return render(request, "error.html", status, reason=reason)
