@@ -3,18 +3,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
-.PHONY: demo stack test lint bench constraints
+.PHONY: demo stack test images lint bench constraints
 
 demo: .venv/product
 	$(BIN)/hubbub demo $(ARGS)
 
 stack: .venv/serve
-	sh tools/install_servers.sh
+	sh tools/install_servers.sh --stack
 	$(BIN)/python -m tests.support.stack $(ARGS)
 
 test: .venv/everything
 	-sh tools/install_servers.sh
 	$(BIN)/pytest $(ARGS)
+
+images: .venv/serve
+	sh tools/install_servers.sh --stack
+	$(BIN)/python -m tests.deploy.images $(ARGS)
 
 lint: .venv/everything
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 #!/bin/sh
-# Puts the real servers that `make stack` and the tests need into .tools. One that cannot be installed
-# is named, and does not stop the others.
+# Puts the real servers that the tests need into .tools, or with --stack only those of `make stack`.
+# One that cannot be installed is named, and does not stop the others.
 set -u
 cd "$(dirname "$0")/.."
 KAFKA_VERSION=4.3.1
@@ -44,6 +44,10 @@ missing() {
 
 conda_forge mediamtx mediamtx || missing mediamtx "micromamba, mamba or conda"
 conda_forge minio minio-server || missing MinIO "micromamba, mamba or conda"
+for tool in helm:kubernetes-helm kubectl:kubernetes-client kube-apiserver:kubernetes-server etcd:etcd \
+    docker-compose:docker-compose prometheus:prometheus; do
+    [ "${1:-}" = --stack ] || conda_forge "${tool%:*}" "${tool#*:}" || missing "${tool%:*}" "micromamba, mamba or conda"
+done
 kafka || missing Kafka "Maven and Java 17"
 triton || missing Triton "Linux with glibc 2.35, and Python 3.11 or 3.12"
 exit $status

@@ -33,6 +33,6 @@ def serve_monitor(service: Service, host: str, port: int) -> int:
     try:
         server = ThreadingHTTPServer((host, port), Handler)
     except OSError as error:
-        raise SettingsError(f"monitor: cannot listen on {host}:{port}: {error.strerror}; set monitor.port") from None
+        raise SettingsError(f"monitor: cannot listen on {host}:{port}: {error.strerror}") from None
     threading.Thread(target=server.serve_forever, args=(60,), daemon=True).start()
     return server.server_port

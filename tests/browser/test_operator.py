@@ -97,7 +97,7 @@ def test_a_new_alarm_sounds_if_asked_to_and_never_moves_the_keyboard_or_a_half_t
         page.wait_for_url(f"**/{chosen}")
         page.get_by_label("Note").fill("half a thought")
         office.operator.act("resolve", alarm=chosen, verdict="real")
-        expect(page.locator("#head")).to_contain_text("real, said desk 1")
+        expect(page.locator("#head")).to_contain_text("real (desk 1)")
         page.get_by_role("button", name="Resolve as false").click()
         expect(page.locator(".problem")).to_contain_text("desk 1 has already resolved")
         expect(page.get_by_label("Note")).to_have_value("half a thought")

@@ -77,7 +77,9 @@ def test_resolving_an_incident_leaves_open_an_alarm_that_the_operator_never_saw(
     first, second = office.alarm("a", ago_s=3), office.alarm("b", ago_s=2)
     assert f'name="also" value="{second}"' in office.admin.get(f"/alarms/{first}").text
     unseen = office.alarm("b", "bang")
+    office.admin.submit("/act", verb="acknowledge", alarm=first, also_new=second)
     office.admin.submit("/act", verdict="false", alarm=first, also=second)
+    assert office.admin.history(second) == ["acknowledge", "resolve"]
     assert live(office) == [[unseen]]
 
 
@@ -127,7 +129,8 @@ def test_a_clip_expires_unless_it_is_held_and_its_audit_trail_outlives_it(open_o
     office.operator.act("release", alarm=held)
     wait_until(lambda: "held copy deleted" in office.admin.history(held), "the release")
     assert not list(office.settings.clips.folder.rglob("*.wav"))
-    assert office.admin.history(passing) == ["clip fetched"] * 2
+    assert [entry["what"] for entry in office.admin.api("audit", subject=passing)] == ["clip fetched"] * 2
+    assert office.admin.history(passing) == ["clip fetched"]
 
 
 def test_a_clip_that_was_altered_or_lies_outside_the_folder_is_not_served(office):

@@ -13,7 +13,7 @@ from hubbub_alerting.clips import Clip
 from hubbub_alerting.fleet import Fleet
 from hubbub_alerting.herald import Herald
 from hubbub_core.audio import to_samples
-from hubbub_core.events import AlarmEnded, AlarmRaised
+from hubbub_core.events import AlarmEnded, AlarmRaised, Scored
 from hubbub_core.profile import load_profile
 from hubbub_core.settings import Settings
 from hubbub_core.vocabulary import Kind
@@ -84,7 +84,10 @@ class Office:
         """Of one alarm. With `sound` it has ended, and has a clip in which it begins at `start_s`."""
         raised = to_samples(round(time.time() - ago_s, 3))
         name = hashlib.sha256(f"{camera}{kind}{raised}".encode()).hexdigest()[:20]
-        alarm = AlarmRaised(name, camera, Kind(kind), 0.99, raised - to_samples(1), raised, "v1", frozenset(tags))
+        lead_up = (Scored(camera, raised - 1, raised, 0, {kind: 0.99}),)
+        alarm = AlarmRaised(
+            name, camera, Kind(kind), 0.99, raised - to_samples(1), raised, "v1", frozenset(tags), lead_up
+        )
         if sound is None:
             return [self.herald.tell(alarm)]
         clip = encode_clip(Clip(alarm, alarm.start_sample - to_samples(start_s), sound, ()))

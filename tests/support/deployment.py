@@ -24,7 +24,7 @@ SERVICES = ("ingest", "vad", "ser", "alerting")
 class Replica(Process):
     def __init__(self, service, name, config, environment):
         port = free_port()
-        environment = {"HUBBUB_MONITOR__PORT": str(port), "HUBBUB_CLIPS__OUTBOX": f"outbox/{name}"} | environment
+        environment = {"HUBBUB_MONITOR__PORT": str(port)} | environment
         command = [sys.executable, "-m", "hubbub", "serve", service, "--config", config]
         super().__init__(name, config.parent, port, command, environment)
 

@@ -14,7 +14,7 @@ from hubbub_core.events import AudioEvent
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import BadMessageError, decode
 
-with needing_extra("kafka"):
+with needing_extra("serve"):
     from kafka import KafkaConsumer, TopicPartition
 
     from hubbub.commands.kafka_client import kafka_client

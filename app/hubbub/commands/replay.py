@@ -23,7 +23,7 @@ from hubbub_ingest.files import AudioFile
 from hubbub_ingest.joiner import BlockJoiner
 from hubbub_ingest.stage import IngestStage
 
-with needing_extra("kafka"):
+with needing_extra("serve"):
     from hubbub.commands.kafka_client import kafka_client
     from hubbub.replay import Replay
 

@@ -9,6 +9,7 @@ from typing import NoReturn
 import structlog
 
 from hubbub.commands.setup import needing_extra, settings_with_flags
+from hubbub_core.errors import SettingsError
 from hubbub_core.logs import configure_logging
 from hubbub_core.monitor import serve_monitor
 from hubbub_core.service import Service, stop_on_signals
@@ -18,13 +19,18 @@ from hubbub_core.vocabulary import MONITOR_PORTS
 def main(options: Namespace) -> NoReturn:
     name = options.service
     configure_logging(service=name)
-    with needing_extra(name):
+    with needing_extra("serve"):
         module = importlib.import_module(f"hubbub_{name}.serve")
     settings = settings_with_flags(options, options.config, needs_passwords=name == "ingest")
     monitor = settings.monitor
     service = Service(name, monitor.stuck_after_s)
     stop_on_signals(service.stop)
-    port = serve_monitor(service, monitor.host, MONITOR_PORTS[name] if monitor.port is None else monitor.port)
+    try:
+        port = serve_monitor(service, monitor.host, MONITOR_PORTS[name] if monitor.port is None else monitor.port)
+    except SettingsError:
+        if monitor.port is not None:
+            raise
+        port = serve_monitor(service, monitor.host, 0)  # another replica on this machine has the default
     module.start(settings, service)
     structlog.get_logger().info("started", monitor=f"{monitor.host}:{port}", kafka=settings.kafka.brokers)
     status = service.join()

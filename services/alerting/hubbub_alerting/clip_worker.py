@@ -5,6 +5,7 @@ import uuid
 from collections import deque
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import structlog
 from kafka import OffsetAndMetadata, TopicPartition
@@ -102,21 +103,15 @@ class ClipWorker:
         if time.monotonic() < self._upload_due_s:
             return
         try:
-            for path in self._outbox.oldest_first():
+            for path, cut_unix_s in self._outbox.oldest_first():
                 self._service.keep_waiting()
-                if (parcel := self._outbox.read(path)) is None:
-                    metrics.CLIPS_LOST.inc()
-                    log.error("clip lost", file=str(path), reason="it is damaged")
-                elif time.time() - path.stat().st_mtime > self._keep_s:
-                    self._give_up(parcel.clip.alarm, parcel.replay_id, "it expired before S3 would take it")
-                else:
-                    location = self._store.store(parcel.clip)
-                    notice = Herald(self._fleet, parcel.replay_id).clip_stored(parcel.clip, location)
-                    self._publisher.deliver([self._publisher.notice(_lane(parcel.replay_id), notice)])
-                    self._service.report_up("s3")
-                self._outbox.retire(path)
+                try:
+                    self._upload(path, cut_unix_s)
+                except FileNotFoundError:
+                    if path.exists():  # or else another replica has taken it
+                        raise
             if time.monotonic() >= self._expiry_due_s:
-                self._outbox.drop_receipts(time.time() - _RECEIPTS_KEPT_S)
+                self._outbox.tidy(time.time() - _RECEIPTS_KEPT_S)
                 if count := self._store.expire(time.time() - self._keep_s):
                     log.info("clips expired", count=count)
                 self._expiry_due_s = time.monotonic() + min(_EXPIRE_EVERY_S, self._keep_s)
@@ -124,6 +119,18 @@ class ClipWorker:
         except OSError as error:
             self._service.report_down("s3", error)
             self._upload_due_s = time.monotonic() + _RETRY_S
+
+    def _upload(self, path: Path, cut_unix_s: float) -> None:
+        if (parcel := self._outbox.read(path)) is None:
+            metrics.CLIPS_LOST.inc()
+            log.error("clip lost", file=str(path), reason="it is damaged")
+        elif time.time() - cut_unix_s > self._keep_s:
+            self._give_up(parcel.clip.alarm, parcel.replay_id, "it expired before S3 would take it")
+        else:
+            notice = Herald(self._fleet, parcel.replay_id).clip_stored(parcel.clip, self._store.store(parcel.clip))
+            self._publisher.deliver([self._publisher.notice(_lane(parcel.replay_id), notice)])
+            self._service.report_up("s3")
+        self._outbox.retire(path)
 
     def _give_up(self, alarm: AlarmRaised, replay_id: str | None, reason: str) -> None:
         metrics.CLIPS_LOST.inc()

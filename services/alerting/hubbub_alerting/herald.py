@@ -8,18 +8,19 @@ from typing import Any
 from hubbub_alerting.clip_file import ClipFile
 from hubbub_alerting.fleet import Fleet
 from hubbub_core import notices
-from hubbub_core.audio import to_seconds, to_utc
+from hubbub_core.audio import BLOCK_SAMPLES, to_seconds, to_utc
 from hubbub_core.drill import drilled_camera
 from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, Gap, Scored, StateChanged
 from hubbub_core.profile import Rule
 from hubbub_core.vocabulary import SEVERITY, Tag
 
 News = AlarmEvent | StateChanged | Gap
+_CURVE_BLOCKS = 20
 
 
-def evidence(recent: Sequence[Scored], rule: Rule) -> float:
-    first_index = recent[-1].index + 1 - rule.blocks
-    return sum(it.scores.get(rule.score, 0) for it in recent[-rule.blocks :] if it.index >= first_index) / rule.blocks
+def evidence(recent: Sequence[Scored], rule: Rule, index: int) -> float:
+    """At that block. One that was dropped or never heard counts as zero."""
+    return sum(it.scores.get(rule.score, 0) for it in recent if index - rule.blocks < it.index <= index) / rule.blocks
 
 
 class Herald:
@@ -72,10 +73,13 @@ class Herald:
 
     def _curves(self, alarm: AlarmRaised) -> list[notices.Curve]:
         def points(rule: Rule) -> list[tuple[float, float]]:
-            times_s = (to_seconds(block.end_sample - alarm.raised_sample) for block in alarm.lead_up)
-            return [(at_s, round(evidence(alarm.lead_up[: count + 1], rule), 4)) for count, at_s in enumerate(times_s)]
+            last = alarm.lead_up[-1].index
+            return [
+                (to_seconds((index - last) * BLOCK_SAMPLES), round(evidence(alarm.lead_up, rule, index), 4))
+                for index in range(last + 1 - _CURVE_BLOCKS, last + 1)
+            ]
 
-        triggers = self._fleet.triggers(alarm.camera).items()
+        triggers = self._fleet.triggers(alarm.camera).items() if alarm.lead_up else ()
         return [notices.Curve(kind=kind, threshold=it.raise_at, points=points(it.rule)) for kind, it in triggers]
 
     def _head(self, subject: str, what: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Clips that are cut and not yet in S3. On disk they outlast the half hour for which Kafka keeps their audio."""
 
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -19,10 +20,10 @@ class Parcel:
 
 
 class Outbox:
+    """Replicas on one machine may share the folder, so any file may vanish at any moment."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = make_private_folder(folder, "outbox")
-        for unfinished in self._folder.glob("*.clip.part"):
-            unfinished.unlink(missing_ok=True)
 
     def knows(self, alarm_id: str, replay_id: str | None) -> bool:
         """Whether it holds that clip, or did."""
@@ -33,10 +34,11 @@ class Outbox:
         """Leaves an empty receipt: the clip's order may be read again after its audio has expired."""
         path.replace(path.with_suffix(".done")).write_bytes(b"")
 
-    def drop_receipts(self, before_unix_s: float) -> None:
-        for receipt in self._folder.glob("*.done"):
-            if (status := receipt.stat()).st_size or status.st_mtime < before_unix_s:
-                receipt.unlink()
+    def tidy(self, before_unix_s: float) -> None:
+        """Drops old receipts, and what a crash left half written."""
+        for path, written_unix_s in self._dated("*.done") + self._dated("*.clip.part"):
+            if written_unix_s < before_unix_s:
+                path.unlink(missing_ok=True)
 
     def _path(self, alarm_id: str, replay_id: str | None) -> Path:
         return self._folder / f"{uuid.uuid5(uuid.NAMESPACE_URL, f'{replay_id}/{alarm_id}')}.clip"
@@ -44,8 +46,16 @@ class Outbox:
     def add(self, parcel: Parcel) -> None:
         write_durably(self._path(parcel.clip.alarm.id, parcel.replay_id), msgspec.msgpack.encode(parcel))
 
-    def oldest_first(self) -> list[Path]:
-        return sorted(self._folder.glob("*.clip"), key=lambda path: path.stat().st_mtime)
+    def oldest_first(self) -> list[tuple[Path, float]]:
+        """Each with the Unix time at which it was cut."""
+        return self._dated("*.clip")
+
+    def _dated(self, pattern: str) -> list[tuple[Path, float]]:
+        found = []
+        for path in self._folder.glob(pattern):
+            with suppress(FileNotFoundError):
+                found.append((path, path.stat().st_mtime))
+        return sorted(found, key=lambda it: it[1])
 
     def read(self, path: Path) -> Parcel | None:
         """None if the file is damaged."""

@@ -38,6 +38,15 @@ class Audit:
             "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?)", at or time.time(), *actor, what, subject, detail
         )
 
+    def story(self, subject: str) -> list[Entry]:
+        """For all users: without their addresses, and with each one's listening told once."""
+        query = (
+            "SELECT max(number) AS number, at, actor, '' AS origin, what, subject, detail FROM audit "
+            "WHERE subject = ? AND what != 'spectrogram seen' GROUP BY iif(what = 'clip fetched', actor, number) "
+            f"ORDER BY 1 DESC LIMIT {PAGE}"
+        )
+        return [Entry(**row) for row in self._database.read(query, subject)]
+
     def entries(self, subject: str | None = None, before: int | None = None, limit: int = PAGE) -> list[Entry]:
         """Newest first."""
         about, values = ("AND subject = ?", [subject]) if subject else ("", [])

@@ -15,7 +15,6 @@ from hubbub_console import export
 from hubbub_console.alarms import Alarm, Filter, Live
 from hubbub_console.audit import Entry
 from hubbub_console.cameras import Camera
-from hubbub_console.console import Console
 from hubbub_console.evidence import Clip
 from hubbub_console.learning import Lessons, lessons
 from hubbub_console.spectrogram import draw_spectrogram
@@ -37,11 +36,6 @@ class Details(BaseModel):
     curves: list[Curve]
     same_incident: list[Alarm]
     history: list[Entry]
-
-
-def history_of(console: Console, subject: str) -> list[Entry]:
-    """Where its users sit is for admins only."""
-    return [entry.model_copy(update={"origin": ""}) for entry in console.audit.entries(subject)]
 
 
 @router.get("/live")
@@ -81,7 +75,7 @@ def alarm(console: TheConsole, alarm_id: str) -> Details:
         clip=console.evidence.clip(alarm_id),
         curves=console.alarms.curves(alarm_id),
         same_incident=[it for it in console.alarms.of_incident(found.incident) if it.id != alarm_id],
-        history=history_of(console, alarm_id),
+        history=console.audit.story(alarm_id),
     )
 
 
@@ -130,7 +124,7 @@ def cameras(console: TheConsole) -> list[Camera]:
 @router.get("/cameras/history")
 def camera_history(console: TheConsole, camera: str) -> list[Entry]:
     """Its gaps, mutes, test alarms and turns."""
-    return history_of(console, console.cameras.get(camera).id)
+    return console.audit.story(console.cameras.get(camera).id)
 
 
 @router.get("/false-alarms")

@@ -44,7 +44,7 @@ def _alarm_page(request: Request, console: Console, alarm_id: str, status: int =
     details = api.alarm(console, alarm_id)
     name = details.alarm.camera
     camera = console.cameras.get(name) if console.cameras.knows(name) else None
-    turns = [it for it in api.history_of(console, name) if it.at >= details.alarm.raised and "turn" in it.what]
+    turns = [it for it in console.audit.story(name) if it.at >= details.alarm.raised and "turn" in it.what]
     values = dict(details) | {"camera": camera, "turns": turns[:1], "note": "", "here": f"/alarms/{alarm_id}"}
     return render(request, "alarm.html", status, **values | more)
 
@@ -62,7 +62,7 @@ def fleet(request: Request, console: TheConsole, q: str = "") -> Response:
 @router.get("/camera")
 def camera(request: Request, console: TheConsole, id: str) -> Response:
     found, alarms = console.cameras.get(id), console.alarms.search(Filter(camera=id))
-    history = api.history_of(console, id)
+    history = console.audit.story(id)
     asked = next((entry for entry in history if entry.what == "test_alarm"), None)
     drill = asked and console.alarms.drill(id, asked.at)
     return render(request, "camera.html", camera=found, alarms=alarms[:15], history=history, asked=asked, drill=drill)
@@ -91,7 +91,8 @@ def act(
     fields: dict[str, object] = {name: value for name, value in form.items() if value}
     if verdict := fields.get("verdict"):
         fields |= {"verb": "resolve", "verdict": verdict}
-    alarms = form.getlist("alarm") + (form.getlist("also") if verdict else [])
+    others = {"resolve": form.getlist("also"), "acknowledge": form.getlist("also_new")}
+    alarms = form.getlist("alarm") + others.get(str(fields.get("verb")), [])
     # The revision is of the page's own alarm, which comes first.
     each = [
         fields | {"alarm": it, "revision": None if number else fields.get("revision")}

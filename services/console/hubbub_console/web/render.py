@@ -47,6 +47,8 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"time": _time, "past": lambda verb: _PAST_TENSE.get(verb, verb)}
 _TEMPLATES.globals |= {"kinds": list(Kind), "longest_note": LONGEST_NOTE}
+for _name in _TEMPLATES.list_templates():  # now, rather than while an operator waits
+    _TEMPLATES.get_template(_name)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -1,0 +1,38 @@
+{{/* The settings file of one service: only what it reads, so that a change restarts only those that it concerns. */}}
+{{- define "hubbub.settings" -}}
+{{- $ := first . -}}
+{{- $name := last . -}}
+{{- $values := $.Values -}}
+
+{{- $kafka := dict "brokers" (include "hubbub.brokers" $) "prefix" $values.kafka.prefix "partitions" $values.kafka.partitions "sasl_mechanism" $values.kafka.saslMechanism -}}
+{{- with $values.kafka.replication }}{{ $_ := set $kafka "replication" . }}{{ end -}}
+{{- if $values.kafka.tls }}{{ $_ := set $kafka "tls" true }}{{ end -}}
+{{- if $values.kafka.caSecret }}{{ $_ := set $kafka "ca_file" "/secrets/kafka-ca/ca.crt" }}{{ end -}}
+{{- if $values.kafka.clientCertSecret }}{{ $kafka = merge $kafka (dict "cert_file" "/secrets/kafka-client/tls.crt" "key_file" "/secrets/kafka-client/tls.key") }}{{ end -}}
+{{- $settings := dict "profile" $values.profile "kafka" $kafka "monitor" (dict "host" "0.0.0.0" "port" 9400) -}}
+
+{{- if eq $name "ser" -}}
+  {{- $_ := set $settings "triton" (dict "address" (printf "%s:8001" (include "hubbub.name" (list $ "triton")))) -}}
+{{- else if ne $name "vad" -}}
+  {{- $_ := set $settings "cameras" $values.cameras -}}
+{{- end -}}
+
+{{- if eq $name "ingest" -}}
+  {{- $_ := set $settings "ingest" (dict "replicas" $values.ingest.replicas "spool" "/data/spool" "spool_minutes" $values.ingest.spoolMinutes) -}}
+{{- end -}}
+
+{{- if has $name (list "alerting" "console") -}}
+  {{- $s3 := dict "url" (include "hubbub.s3Url" $) "bucket" $values.s3.bucket -}}
+  {{- with $values.s3.region }}{{ $_ := set $s3 "region" . }}{{ end -}}
+  {{- if $values.s3.caSecret }}{{ $_ := set $s3 "ca_file" "/secrets/s3-ca/ca.crt" }}{{ end -}}
+  {{- $webhooks := deepCopy $values.webhooks -}}
+  {{- range $webhooks }}{{ if $values.webhookCaSecret }}{{ $_ := set . "ca_file" "/secrets/webhook-ca/ca.crt" }}{{ end }}{{ end -}}
+  {{- $clips := dict "keep_hours" $values.clipHours "outbox" "/data/outbox" -}}
+  {{- $settings = merge $settings (dict "sensitivity" $values.sensitivity "s3" $s3 "webhooks" $webhooks "clips" $clips) -}}
+{{- end -}}
+
+{{- if eq $name "console" -}}
+  {{- $_ := set $settings "console" (dict "host" "0.0.0.0" "port" 8080 "database" "/data/console.sqlite" "behind_https" $values.ingress.enabled "trusted_proxies" $values.console.trustedProxies "escalate_after_s" $values.console.escalateAfterSeconds) -}}
+{{- end -}}
+{{ toYaml $settings }}
+{{- end }}

@@ -1,0 +1,42 @@
+{{- /* What values.schema.json cannot say, or cannot say clearly. */}}
+{{- if not .Values.images.registry }}{{ fail "images.registry: say where you pushed the images" }}{{ end }}
+
+{{- with .Values.kafka }}
+  {{- if eq .bundled.enabled (not (empty .brokers)) }}{{ fail "kafka.brokers: list the brokers, or else set kafka.bundled.enabled" }}{{ end }}
+  {{- if and .bundled.enabled (or .tls .caSecret .clientCertSecret .saslSecret (gt (int .replication) 1)) }}
+    {{- fail "kafka.bundled: it is one broker, with no TLS and no login" }}
+  {{- end }}
+{{- end }}
+{{- with .Values.s3 }}
+  {{- if eq .bundled.enabled (not (empty .url)) }}{{ fail "s3.url: give the store's address, or else set s3.bundled.enabled" }}{{ end }}
+  {{- if not (or .secret .bundled.enabled) }}{{ fail "s3.secret: name a Secret with the keys accessKey and secretKey" }}{{ end }}
+{{- end }}
+{{- with .Values.ingress }}
+  {{- if and .enabled (not (and .host .tlsSecret)) }}{{ fail "ingress.host and ingress.tlsSecret: the console is offered only over TLS" }}{{ end }}
+{{- end }}
+
+{{- $ids := dict }}
+{{- $listening := false }}
+{{- range $number, $camera := .Values.cameras }}
+  {{- $key := printf "cameras[%d]" $number }}
+  {{- if hasKey $ids .id }}{{ fail (printf "%s.id: another camera is also called %q" $key .id) }}{{ end }}
+  {{- $_ := set $ids .id true }}
+  {{- $listening = or $listening (dig "enabled" true .) }}
+  {{- if or (hasKey . "password") (contains "@" (print .url .video_url)) }}
+    {{- fail (printf "%s: a login here would be readable in a ConfigMap; use username, password_env and cameraSecret" $key) }}
+  {{- end }}
+  {{- if and .password_env (not $.Values.cameraSecret) }}{{ fail (printf "cameraSecret: %s.password_env needs it" $key) }}{{ end }}
+  {{- if and .password_env (not .username) }}{{ fail (printf "%s.username: password_env needs it" $key) }}{{ end }}
+  {{- if and .video_url (not (hasKey . "video")) }}{{ fail (printf "%s.video_url: it needs video: true" $key) }}{{ end }}
+  {{- if and .preset_on_alarm (not (hasKey (.presets | default dict) .preset_on_alarm)) }}
+    {{- fail (printf "%s.preset_on_alarm: it must be one of the names in presets" $key) }}
+  {{- end }}
+{{- end }}
+{{- if not $listening }}{{ fail "cameras: list at least one that is enabled" }}{{ end }}
+
+{{- $names := dict }}
+{{- range $number, $webhook := .Values.webhooks }}
+  {{- if hasKey $names .name }}{{ fail (printf "webhooks[%d].name: another is also called %q" $number .name) }}{{ end }}
+  {{- $_ := set $names .name true }}
+  {{- if not $.Values.webhookSecret }}{{ fail "webhookSecret: the webhooks' secret_env needs it" }}{{ end }}
+{{- end }}

@@ -1,0 +1,108 @@
+# You must give images.registry, cameras, kafka.brokers, s3.url and s3.secret. For one edge node with its own Kafka
+# and MinIO, add values-single-node.yaml. No value is a secret: each *Secret names a Secret of yours.
+
+images:
+  registry: ""  # where you pushed hubbub-ingest, hubbub-vad and the others, such as registry.example.org/rail
+  tag: ""  # the chart's appVersion
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+profile: default
+sensitivity: normal
+clipHours: 72
+
+# As in a settings file (docs/settings.md), but with password_env in place of password.
+cameras: []
+cameraSecret: ""  # its keys are the names in password_env
+
+# As in a settings file, but with secret_env in place of secret.
+webhooks: []
+webhookSecret: ""  # its keys are the names in secret_env
+webhookCaSecret: ""  # ca.crt, for receivers with a private authority
+
+kafka:
+  brokers: []  # host:port
+  prefix: hubbub
+  partitions: 12  # the most replicas of vad, ser or alerting that can have work. It cannot change later
+  replication: 0  # the broker's default
+  tls: false
+  caSecret: ""  # ca.crt
+  clientCertSecret: ""  # tls.crt and tls.key
+  saslMechanism: scram-sha-512
+  saslSecret: ""  # username and password
+  bundled:
+    enabled: false
+    image: docker.io/apache/kafka:4.3.1
+    storage: 20Gi
+    resources: {requests: {cpu: 200m, memory: 1Gi}, limits: {memory: 2Gi}}
+
+s3:
+  url: ""
+  bucket: hubbub
+  region: ""
+  secret: ""  # accessKey and secretKey. For the bundled MinIO, the chart makes one if this is empty
+  caSecret: ""  # ca.crt
+  bundled:
+    enabled: false
+    image: quay.io/minio/minio:RELEASE.2025-01-20T14-49-07Z
+    storage: 50Gi
+    resources: {requests: {cpu: 50m, memory: 256Mi}, limits: {memory: 1Gi}}
+
+storageClass: ""  # the cluster's default
+nodeSelector: {}
+tolerations: []
+
+# No CPU limits: throttling would delay alarms. The requests suit about 100 cameras.
+ingest:
+  replicas: 1
+  spoolMinutes: 15
+  storage: 5Gi
+  resources: {requests: {cpu: 600m, memory: 384Mi}, limits: {memory: 2Gi}}
+vad:
+  replicas: 2
+  resources: {requests: {cpu: 100m, memory: 192Mi}, limits: {memory: 1Gi}}
+ser:
+  replicas: 2
+  resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
+alerting:
+  replicas: 2
+  storage: 5Gi
+  resources: {requests: {cpu: 150m, memory: 256Mi}, limits: {memory: 1Gi}}
+console:
+  escalateAfterSeconds: 60
+  trustedProxies: []  # the addresses of your ingress controller, so that the audit log has the operators' own
+  storage: 10Gi
+  resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {memory: 1Gi}}
+
+triton:
+  replicas: 1
+  gpus: 0  # for each replica
+  gpuResource: nvidia.com/gpu
+  runtimeClassName: ""  # often nvidia
+  nodeSelector: {}
+  tolerations: []
+  resources: {requests: {cpu: 250m, memory: 1Gi}, limits: {memory: 6Gi}}
+
+# For the console, and only with TLS.
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecret: ""
+  annotations: {}
+
+# Outwards, a pod may reach DNS and the ports of the addresses above that it needs.
+networkPolicy:
+  enabled: true
+  extraPorts: []  # such as those of brokers that advertise another port than the one in kafka.brokers
+  consoleFrom: []  # NetworkPolicy peers. Empty lets anybody reach the login
+  metricsFrom:
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
+  bundledFrom: []  # who else may reach the bundled Kafka, which has no login, and MinIO
+
+monitoring:
+  labels: {}  # by which your Prometheus Operator finds the next two
+  serviceMonitor: false
+  rules: false
+  stormAlarms: 150  # in five minutes, over the whole fleet
+  dashboard: false  # a ConfigMap for Grafana's sidecar

@@ -1,0 +1,38 @@
+# Every option at once.
+images: {registry: registry.example.org/rail, tag: "1", pullSecrets: [pull]}
+sensitivity: low
+clipHours: 48
+cameras:
+  - id: "9713: front"
+    train: "9713"
+    coach: "03"
+    url: rtsp://192.0.2.10/Streaming/Channels/101
+    username: admin
+    password_env: TRAIN_9713
+    video: true
+    presets: {doors: "1"}
+  - {id: cab, url: "rtsp://192.0.2.11:8554/live", kinds: [scream, bang], clips: false, shadow: true}
+cameraSecret: cameras
+webhooks:
+  - {name: centre, url: "https://centre.example.org/hook", secret_env: CENTRE, events: [alarms, crew]}
+webhookSecret: webhooks
+webhookCaSecret: authority
+kafka:
+  brokers: ["a.example.org:9094", "b.example.org:9094"]
+  partitions: 24
+  replication: 3
+  caSecret: authority
+  clientCertSecret: client
+  saslSecret: kafka
+s3: {url: "https://s3.example.org:9443", region: eu-west-3, secret: s3, caSecret: authority}
+storageClass: fast
+ingest: {replicas: 2, spoolMinutes: 30}
+console: {trustedProxies: [10.0.0.0/8], escalateAfterSeconds: 45}
+triton:
+  gpus: 1
+  runtimeClassName: nvidia
+  nodeSelector: {nvidia.com/gpu.present: "true"}
+  tolerations: [{key: nvidia.com/gpu, operator: Exists}]
+ingress: {enabled: true, className: traefik, host: hubbub.example.org, tlsSecret: console}
+networkPolicy: {extraPorts: [9095]}
+monitoring: {labels: {release: prometheus}, serviceMonitor: true, rules: true, dashboard: true}

@@ -1,0 +1,193 @@
+"""What compose and the chart give each service is what the product's own code reads."""
+
+import base64
+import json
+import os
+import re
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from hubbub.cli import _parser
+from hubbub_core.profile import SHIPPED_REPOSITORY
+from hubbub_core.server_settings import WebhookSettings
+from hubbub_core.settings import CameraSettings
+from hubbub_core.settings_file import load_settings
+from hubbub_core.vocabulary import Kind
+from hubbub_core.webhook import Receiver
+from tests.support.chart import ALL_SERVICES, CHART, FULL, ROOT, SINGLE_NODE, call, pod_of, rendered
+from tests.support.process import TOOLS
+
+SECRET = base64.b64encode(bytes(32)).decode()
+SECRET_KEYS = {"cameras": ["TRAIN_9713"], "webhooks": ["CENTRE"]}
+
+
+@pytest.fixture
+def load(monkeypatch, tmp_path):
+    """As `hubbub serve` does it, given a container's arguments, environment and files."""
+
+    def load_as(service, arguments, environment, files):
+        options = _parser().parse_args(arguments)
+        assert (options.command, options.service) == ("serve", service)
+        (tmp_path / "hubbub.yaml").write_text(files[str(options.config)])
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        settings = load_settings(tmp_path / "hubbub.yaml", needs_passwords=service == "ingest")
+        for name in (name for name in environment if name.startswith("HUBBUB_") and environment[name]):
+            section, _, key = name.removeprefix("HUBBUB_").lower().partition("__")
+            assert key in getattr(settings, section).model_fields_set if key else section in settings.model_fields_set
+        return settings
+
+    return load_as
+
+
+def kept_path(settings, service):
+    paths = {"ingest": settings.ingest.spool, "alerting": settings.clips.outbox, "console": settings.console.database}
+    return paths.get(service)
+
+
+def compose(*files, **variables):
+    arguments = [word for name in ("docker-compose.yml", *files) for word in ("--file", ROOT / name)]
+    return json.loads(
+        call("docker-compose", *arguments, "config", "--format", "json", env=os.environ | variables).stdout
+    )
+
+
+@pytest.mark.parametrize("service", ALL_SERVICES)
+def test_compose_gives_each_service_settings_that_reach_the_others(load, service):
+    project = compose()
+    services, ours = project["services"], project["services"][service]
+    files = {it["target"]: Path(project["configs"][it["source"]]["file"]).read_text() for it in ours["configs"]}
+    settings = load(service, ours["command"], ours["environment"], files)
+
+    assert f"INSIDE://{settings.kafka.brokers}" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
+    assert f"'{settings.monitor.host}', {settings.monitor.port}" in ours["healthcheck"]["test"][-1]
+    assert f'CMD ["serve", "{service}"]' in (ROOT / ours["build"]["dockerfile"]).read_text()
+    assert urlsplit(str(settings.cameras[0].address)).hostname in services
+    if path := kept_path(settings, service):
+        assert path.is_relative_to(ours["volumes"][0]["target"])
+    if service == "ser":
+        assert settings.triton.address == "triton:8001"
+    if service in ("alerting", "console"):
+        minio = services[urlsplit(settings.s3.url).hostname]["environment"]
+        keys = (settings.s3.access_key, settings.s3.secret_key.get_secret_value())
+        assert keys == (minio["MINIO_ROOT_USER"], minio["MINIO_ROOT_PASSWORD"])
+    if service == "console":
+        assert (settings.console.host, settings.console.port) == ("0.0.0.0", ours["ports"][0]["target"])
+
+
+def test_compose_publishes_on_loopback_only_checks_every_health_and_needs_no_gpu():
+    plain, with_gpu = compose()["services"], compose("docker-compose.gpu.yml")["services"]
+    assert {port["host_ip"] for it in with_gpu.values() for port in it.get("ports", [])} == {"127.0.0.1"}
+    assert all(it["healthcheck"]["test"] for it in plain.values())
+    assert "deploy" not in plain["triton"]
+    assert with_gpu["triton"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+    assert {compose(HUBBUB_PROFILE="x")["services"][it]["environment"]["HUBBUB_PROFILE"] for it in ALL_SERVICES} == {
+        "x"
+    }
+
+
+@pytest.mark.parametrize("values", [FULL, SINGLE_NODE], ids=["full", "single node"])
+@pytest.mark.parametrize("service", ALL_SERVICES)
+def test_the_chart_gives_each_service_settings_that_reach_the_others(load, values, service):
+    objects = rendered(*values)
+    [container] = pod_of(objects, service)["containers"]
+    mounts = {mount["name"]: mount["mountPath"] for mount in container["volumeMounts"]}
+    files = {f"{mounts['settings']}/{name}": text for name, text in objects["ConfigMap", service]["data"].items()}
+    environment = {it["name"]: "0" if "fieldRef" in it["valueFrom"] else SECRET for it in container["env"] or []}
+    environment |= {key: SECRET for it in container["envFrom"] or [] for key in SECRET_KEYS[it["secretRef"]["name"]]}
+    settings = load(service, container["args"], environment, files)
+
+    ports = {port["name"]: port["containerPort"] for port in container["ports"]}
+    assert (settings.monitor.host, settings.monitor.port) == (
+        "0.0.0.0",
+        ports[container["livenessProbe"]["httpGet"]["port"]],
+    )
+    if path := kept_path(settings, service):
+        assert path.is_relative_to(mounts["data"])
+    for section in (settings.kafka, settings.s3, *settings.webhooks):
+        assert {str(it.parent) for it in (section.ca_file, section.cert_file, section.key_file) if it} < set(
+            mounts.values()
+        )
+
+    addresses = settings.kafka.brokers.split(",")
+    if service == "ser":
+        addresses.append(settings.triton.address)
+    if service == "ingest":
+        assert settings.ingest.replicas == objects["StatefulSet", "ingest"]["spec"]["replicas"]
+        addresses += [f"camera.example.org:{urlsplit(str(it.address)).port or 554}" for it in settings.cameras]
+    if service in ("alerting", "console"):
+        assert settings.s3.secret_key
+        assert all(Receiver(it.model_copy(update={"ca_file": None})) for it in settings.webhooks)
+        addresses.append(urlsplit(settings.s3.url).netloc)
+    if service == "console":
+        assert (settings.console.port, settings.console.behind_https) == (ports["http"], values is FULL)
+        assert not any(camera.presets and camera.lacks_password for camera in settings.cameras)
+    ours = {
+        f"{it['metadata']['name']}:{port['port']}"
+        for (kind, _), it in objects.items()
+        if kind == "Service"
+        for port in it["spec"]["ports"]
+    }
+    allowed = {str(port["port"]) for port in objects["NetworkPolicy", service]["spec"]["egress"][0]["ports"]}
+    assert all((it in ours or "example.org" in it) and it.rpartition(":")[2] in allowed for it in addresses)
+
+
+def test_only_those_who_need_a_secret_are_given_it():
+    objects = rendered(*FULL)
+    holders = lambda name: {it for it in ALL_SERVICES if f'"name": "{name}"' in json.dumps(pod_of(objects, it))}  # noqa: E731
+    assert (holders("cameras"), holders("s3"), holders("webhooks")) == (
+        {"ingest", "console"},
+        *[{"alerting", "console"}] * 2,
+    )
+
+
+def test_the_chart_s_schema_knows_the_product_s_keys_kinds_and_profiles():
+    schema = json.loads((CHART / "values.schema.json").read_text())
+    camera, webhook = (schema["definitions"][name]["properties"] for name in ("camera", "webhook"))
+    assert camera.keys() == CameraSettings.model_fields.keys()
+    assert webhook.keys() == WebhookSettings.model_fields.keys() - {"secret", "ca_file", "cert_file", "key_file"}
+    assert set(camera["kinds"]["items"]["enum"]) == set(Kind)
+    assert set(schema["properties"]["profile"]["enum"]) == {
+        it.name.split(".")[0] for it in SHIPPED_REPOSITORY.glob("*.profile.json")
+    }
+
+
+def test_kafka_itself_accepts_both_broker_configurations(servers, tmp_path):
+    variables = compose()["services"]["kafka"]["environment"].items()
+    from_compose = "".join(f"{name[6:].lower().replace('_', '.')}={value}\n" for name, value in variables)
+    bundled = rendered(*SINGLE_NODE)
+    cluster_id = re.search(r"--cluster-id (\S+)", pod_of(bundled, "kafka")["containers"][0]["command"][-1])[1]
+    for number, properties in enumerate([from_compose, bundled["ConfigMap", "kafka"]["data"]["server.properties"]]):
+        (tmp_path / "config").write_text(f"{properties}\nlog.dirs={tmp_path / str(number)}")
+        storage = ["kafka.tools.StorageTool", "format", "--cluster-id", cluster_id, "--config", tmp_path / "config"]
+        call("java", "-cp", f"{TOOLS}/kafka/*", *storage)
+        assert (tmp_path / str(number) / "meta.properties").exists()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "says"),
+    [
+        ("kafka.brokers=null", "kafka.brokers"),
+        ("kafka.brokers[0]=kafka://a", "/kafka/brokers/0"),
+        ("cameras[1].url=null", "/cameras/1"),
+        ("cameras[2].id=new", "missing property 'url'"),
+        ("cameras[0].ulr=x", "'ulr' not allowed"),
+        ("kafak.prefix=x", "'kafak' not allowed"),
+        ("triton.gpu=1", "'gpu' not allowed"),
+        ("cameras[0].coach=3", "/cameras/0/coach"),
+        ("cameras[1].id=9713: front", "cameras[1].id"),
+        ("cameras[1].url=rtsp://admin:hunter2@192.0.2.1/", "cameras[1]: a login here"),
+        ("cameras[1].password=hunter2", "cameras[1]: a login here"),
+        ("cameras=null", "cameras: list at least one"),
+        ("cameraSecret=", "cameraSecret: cameras[0].password_env"),
+        ("s3.secret=", "s3.secret"),
+        ("images.registry=", "images.registry"),
+        ("ingress.tlsSecret=", "ingress.tlsSecret"),
+        ("ingest.replicas=0", "/ingest/replicas"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(wrong, says):
+    refusal = call("helm", "template", CHART, *FULL, "--set", wrong, check=False)
+    assert (refusal.returncode, says in refusal.stderr, "hunter2" in refusal.stderr) == (1, True, False), refusal.stderr
