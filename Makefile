@@ -1,5 +1,7 @@
 # Each target sets up what it needs, in .venv and .tools.
 PYTHON ?= python3
+# The tests with real servers mostly wait, so three workers suit even two cores.
+WORKERS ?= 3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 
@@ -14,7 +16,7 @@ stack: .venv/serve
 
 test: .venv/everything
 	-sh tools/install_servers.sh
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
 
 images: .venv/serve
 	sh tools/install_servers.sh --stack

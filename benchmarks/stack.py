@@ -85,7 +85,7 @@ def main(scenes: Path, count: int, rtsp_count: int, minutes: float, folder: Path
         ) as deployment,
     ):
         deployment.start(*SERVICES[1:])
-        publishers = {name: rtsp.publish(name, recording, video=False) for name, recording in recordings.items()}
+        publishers = {name: rtsp.publish(name, recording, video=None) for name, recording in recordings.items()}
         command = [sys.executable, "-m", "benchmarks.file_cameras", deployment.config, scenes, count - len(recordings)]
         environment = {"PYTHONPATH": str(Path(__file__).parents[1]), "OPENBLAS_NUM_THREADS": "1"}
         with Process("ingest of files", folder, 0, command, environment).launch() as files:

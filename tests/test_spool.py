@@ -87,6 +87,19 @@ def test_with_a_full_disk_the_spool_keeps_what_it_has_and_the_last_minute(tmp_pa
     assert len(numbers) < 75
 
 
+@pytest.mark.parametrize("damaged_from", [0, 5_000, 20_000])
+def test_a_damaged_spool_is_replaced_and_new_audio_flows(tmp_path, damaged_from):
+    spool = Spool(tmp_path / "a.sqlite", 900)
+    spool.put(parcel(number, size=16_000) for number in range(200))
+    spool.close()
+    with (tmp_path / "a.sqlite").open("r+b") as file:
+        file.seek(damaged_from)
+        file.write(b"\xff" * 100_000)
+    spool = Spool(tmp_path / "a.sqlite", 900)
+    spool.put([parcel(999)])
+    assert drain(spool) == [999]
+
+
 def test_two_ingests_cannot_share_a_spool(tmp_path):
     first = Spool(tmp_path / "a.sqlite", 900)
     with pytest.raises(SettingsError, match="same replica number"):

@@ -35,7 +35,10 @@ def replay_source(run: str) -> str:
 class Data(BaseModel):
     # Unknown fields are ignored, so that a later release may add some.
     model_config = ConfigDict(
-        frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        json_schema_serialization_defaults_required=True,
     )
 
 

@@ -191,4 +191,4 @@ class ConsoleSettings(Section):
 class MonitorSettings(Section):
     host: str = "127.0.0.1"
     port: int | None = Field(None, ge=0, lt=2**16)  # each service has a default of its own; 0 takes any free one
-    stuck_after_s: float = Field(60, ge=10, allow_inf_nan=False)
+    stuck_after_s: float = Field(60, ge=30, allow_inf_nan=False)

@@ -11,6 +11,7 @@ from kafka.admin import ConfigResource
 
 from hubbub.commands.demo import RECORDING
 from hubbub_core.audio import to_seconds
+from hubbub_core.drill import drill_name
 from hubbub_core.errors import SettingsError
 from hubbub_core.kafka.topics import Lane, Topic
 from tests.support.audio import DEMO_KINDS, noise, seconds, write_audio
@@ -86,6 +87,7 @@ def test_recorded_live_audio_replays_to_the_very_same_alarms(command, deployment
     assert "holds no audio" in command("record", tmp_path / "ride").err
     feed = Feed(demo, ["front", "coach 3/é", "rear"])
     feed.send(deployment.cluster)
+    Feed(seconds(demo, 12, 22), [drill_name("rear", "1")]).send(deployment.cluster)  # which is left out
     assert command("record", tmp_path / "ride").status == 0
     assert (tmp_path / "ride").stat().st_mode & 0o077 == 0
     assert "never overwrites" in command("record", tmp_path / "ride").err

@@ -52,8 +52,8 @@ class RtspServer(Process):
         while self._publishers:
             self._publishers.pop().stop()
 
-    def publish(self, path, background, codec="pcm_mulaw", rate=8_000, video=True):
-        """`background=None` makes a camera with video only."""
+    def publish(self, path, background, codec="pcm_mulaw", rate=8_000, video="libx264"):
+        """`background=None` makes a camera with video only. The video `h264` has B-frames, and `libx264` none."""
         self._publishers.append(Publisher(f"rtsp://127.0.0.1:{self.port}/{path}", background, codec, rate, video))
         return self._publishers[-1]
 
@@ -64,8 +64,8 @@ class Publisher:
     def __init__(self, url, background, codec, rate, video):
         self._rate, self._stopping = rate, threading.Event()
         self._container = av.open(url, "w", "rtsp", container_options={"rtsp_transport": "tcp"})
-        options = {"g": "10", "tune": "zerolatency"}
-        self._video = self._container.add_stream("libx264", 5, options, width=64, height=64) if video else None
+        options = {"g": "10"} | ({"bf": "2", "preset": "superfast"} if video == "h264" else {"tune": "zerolatency"})
+        self._video = self._container.add_stream(video, 5, options, width=64, height=64) if video else None
         self.pictures_sent = collections.deque(maxlen=1_000)
         self._audio = None
         if background is not None:

@@ -1,7 +1,9 @@
 """A program that a test starts, stops, kills or freezes."""
 
 import contextlib
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -14,17 +16,18 @@ from pathlib import Path
 import pytest
 
 TOOLS = Path(__file__).parents[2] / ".tools"
-_ports_given = set()
+# Below those that the system gives to outgoing connections, one of which could take the port of a server that is
+# away. Each pytest worker has a range of its own.
+_FIRST_PORT = 12_000 + 2_500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 8)
+_ports = itertools.cycle(random.sample(range(_FIRST_PORT, _FIRST_PORT + 2_500), 2_500))
 
 
 def free_port():
-    while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in _ports_given:
-            _ports_given.add(port)
-            return port
+    for port in _ports:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            break
+    return port
 
 
 def installed(program):

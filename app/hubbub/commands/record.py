@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 from itertools import islice
 
 from hubbub.commands.setup import needing_extra
+from hubbub_core.drill import drilled_camera
 from hubbub_core.errors import HubbubError
 from hubbub_core.events import AudioEvent
 from hubbub_core.kafka.topics import Lane, Topic
@@ -68,5 +69,6 @@ def _batches(consumer: KafkaConsumer, topic: str, last_s: float | None, next_s: 
 def _audio(values: Iterable[bytes]) -> Iterator[AudioEvent]:
     for value in values:
         with suppress(BadMessageError):  # vad sets those aside, and so would a replay
-            if isinstance(event := decode(value, Topic.AUDIO, Lane.LIVE).event, AudioEvent):
+            event = decode(value, Topic.AUDIO, Lane.LIVE).event
+            if isinstance(event, AudioEvent) and not drilled_camera(event.camera):
                 yield event

@@ -51,6 +51,18 @@ class Database:
                 yield
             self.changes += self._local.is_news
 
+    @contextmanager
+    def undone_if_it_fails(self) -> Iterator[None]:
+        """A part of a transaction."""
+        self._connection.execute("SAVEPOINT part")
+        try:
+            yield
+        except Exception:
+            if self._connection.in_transaction:
+                self._connection.execute("ROLLBACK TO part")
+            raise
+        self._connection.execute("RELEASE part")
+
     @property
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):

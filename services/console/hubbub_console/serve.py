@@ -101,13 +101,20 @@ class _Reader:
         with console.database.transaction():
             for record in records:
                 try:
-                    if record.topic != self._actions_topic:
-                        console.receive(parse_notice(record.value), record.timestamp / 1_000)
-                    elif action := parse_action(record.value, record.timestamp):
-                        console.desk.obey(action)
-                except ValidationError as error:
-                    dead_letters.append(self._publisher.dead_letter(record, why_invalid(error)))
+                    with console.database.undone_if_it_fails():
+                        self._take(record)
+                except sqlite3.OperationalError:
+                    raise
+                except Exception as error:  # it would fail again, and keep every later alarm from the operators
+                    reason = why_invalid(error) if isinstance(error, ValidationError) else f"cannot be filed: {error!r}"
+                    dead_letters.append(self._publisher.dead_letter(record, reason))
                 if record.topic != self._pulse_topic:
                     position = (record.topic, record.partition, record.offset + 1)
                     console.database.write("REPLACE INTO positions VALUES (?, ?, ?)", *position)
         self._publisher.deliver(dead_letters)
+
+    def _take(self, record: ConsumerRecord) -> None:
+        if record.topic != self._actions_topic:
+            self._console.receive(parse_notice(record.value), record.timestamp / 1_000)
+        elif action := parse_action(record.value, record.timestamp):
+            self._console.desk.obey(action)

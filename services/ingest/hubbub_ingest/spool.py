@@ -5,7 +5,8 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,12 +55,12 @@ class Spool:
         self._delivered = 0
         self._oldest_s: float | None = None
         self._unreported_drops, self._warn_due_s = 0, 0.0
+        self._path = path
         try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            path.touch(0o600)
-            self._disk = sqlite3.connect(path, check_same_thread=False, timeout=1)
-            self._disk.executescript(_SCHEMA)
-            last = self._disk.execute("SELECT number, put_s FROM spool ORDER BY number DESC LIMIT 1").fetchone()
+            try:
+                last = self._open()
+            except sqlite3.DatabaseError as error:
+                last = self._replace_if_damaged(error)
         except OSError as error:
             raise SettingsError(f"{path}: cannot open the spool: {error.strerror}") from None
         except sqlite3.Error as error:
@@ -85,17 +86,12 @@ class Spool:
 
     def peek(self) -> tuple[list[Parcel], int]:
         """The oldest parcels, and the number to give `remove` once Kafka has them."""
-        batch, size_bytes = list[_Entry](), 0
         with self._disk_lock:
-            rows = self._disk.execute("SELECT * FROM spool WHERE number > ? ORDER BY number", (self._delivered,))
-            with self._memory_lock:
-                in_memory = list(self._memory)
-            on_disk = (_Entry(number, put_s, Parcel(*rest)) for number, put_s, *rest in rows)
-            for entry in (entry for entries in (on_disk, in_memory) for entry in entries):
-                batch.append(entry)
-                if (size_bytes := size_bytes + len(entry.parcel.value)) >= _BATCH_BYTES:
-                    break
-            rows.close()
+            try:
+                batch = self._oldest()
+            except sqlite3.DatabaseError as error:
+                self._replace_if_damaged(error)
+                batch = self._oldest()
         self._oldest_s = batch[0].put_s if batch else None
         return [entry.parcel for entry in batch], batch[-1].number if batch else self._delivered
 
@@ -134,6 +130,35 @@ class Spool:
         self.tend(closing=True)
         with self._disk_lock:
             self._disk.close()
+
+    def _open(self) -> tuple[int, float] | None:
+        """The number and the time of its last parcel."""
+        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        self._path.touch(0o600)
+        self._disk = sqlite3.connect(self._path, check_same_thread=False, timeout=1)
+        self._disk.executescript(_SCHEMA)
+        return next(self._disk.execute("SELECT number, put_s FROM spool ORDER BY number DESC LIMIT 1"), None)
+
+    def _replace_if_damaged(self, error: sqlite3.DatabaseError) -> tuple[int, float] | None:
+        """As after a power cut. What it held is lost, and must not keep the cameras deaf too."""
+        if error.sqlite_errorname not in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+            raise error
+        log.error("audio dropped, which leaves a gap", reason=f"the spool is damaged: {error}")
+        self._disk.close()
+        self._path.unlink()
+        return self._open()
+
+    def _oldest(self) -> list[_Entry]:
+        with self._memory_lock:
+            in_memory = list(self._memory)
+        batch, size_bytes = [], 0
+        query = "SELECT * FROM spool WHERE number > ? ORDER BY number"
+        with closing(self._disk.execute(query, (self._delivered,))) as rows:
+            for entry in chain((_Entry(number, put_s, Parcel(*rest)) for number, put_s, *rest in rows), in_memory):
+                batch.append(entry)
+                if (size_bytes := size_bytes + len(entry.parcel.value)) >= _BATCH_BYTES:
+                    break
+        return batch
 
     def _now_s(self) -> float:
         return self._clock() - self._zero_s

@@ -1,0 +1,47 @@
+"""A camera's pictures, from a real RTSP server into a clip."""
+
+import io
+import threading
+
+import av
+import numpy as np
+import pytest
+
+from hubbub_alerting.clip_file import encode_clip
+from hubbub_alerting.clips import Clip
+from hubbub_core.address import parse_address
+from hubbub_core.events import AlarmRaised, Picture, VideoChunk
+from hubbub_core.vocabulary import Kind
+from hubbub_ingest.video import film
+from tests.support.audio import RATE, noise
+from tests.support.process import wait_until
+
+
+def clip_of(chunks, start_sample):
+    alarm = AlarmRaised("0123456789abcdef0123", "a", Kind.BANG, 1, start_sample, start_sample + RATE, "v")
+    return encode_clip(Clip(alarm, start_sample, noise(2), (), tuple(chunks)))
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc"])
+def test_a_clip_that_begins_between_key_frames_shows_every_picture_and_keeps_every_sample(rtsp, codec):
+    rtsp.publish("a", None, video=codec)
+    chunks, stopping = [], threading.Event()
+    threading.Thread(
+        target=film, args=("a", parse_address(rtsp.url("a")), chunks.append, stopping), daemon=True
+    ).start()
+    wait_until(lambda: len(chunks) > 11, "the pictures")
+    stopping.set()
+    key = [picture for chunk in chunks for picture in chunk.pictures if picture.is_key][1]
+    content = clip_of(chunks + chunks[3:], key.decoded_sample + RATE // 2).content  # some came twice
+    with av.open(io.BytesIO(content)) as clip:
+        assert clip.streams.video[0].codec_context.name == codec
+        times_s = [frame.time for frame in clip.decode(video=0)]
+    assert np.diff(times_s)[:7] == pytest.approx([0.2] * 7, abs=0.1)
+    assert 0 <= times_s[0] < 0.3
+    with av.open(io.BytesIO(content)) as clip:
+        assert np.array_equal(np.concatenate([it.to_ndarray()[0] for it in clip.decode(audio=0)]), noise(2))
+
+
+@pytest.mark.parametrize("picture", [Picture(RATE, RATE, False, b"\0\0\1\x41"), Picture(0, RATE, True, b"")])
+def test_useless_pictures_leave_a_clip_of_the_sound(picture):
+    assert clip_of([VideoChunk("a", "h264", 64, 64, (picture,))], 0).media_type == "audio/wav"
