@@ -9,12 +9,12 @@ from tests.support.process import http_get, wait_until
 
 
 def test_liveness_fails_for_a_hung_loop_and_holds_for_one_that_waits_for_a_server():
-    service, released = Service("test", stuck_after_s=3), threading.Event()
+    service, released = Service("test", stuck_after_s=5), threading.Event()
     port = serve_monitor(service, "127.0.0.1", 0)
     service.start("patient", lambda: service.patiently("kafka", lambda: 1 / released.is_set(), ZeroDivisionError))
     service.start("frozen", released.wait)
     status, text = wait_until(lambda: (answer := http_get(port, "/livez"))[0] != 200 and answer, "liveness to fail")
-    assert (status, text) == (503, "frozen: hung for over 3 s\n")
+    assert (status, text) == (503, "frozen: hung for over 5 s\n")
     assert http_get(port, "/readyz") == (503, "kafka: division by zero\n")
     released.set()
     assert service.join() == 0

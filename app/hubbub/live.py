@@ -51,6 +51,7 @@ class LiveRun:
         """Until `stopping` is set. Then it ends the open alarms and stores their clips."""
         for camera in self._cameras:
             capture(camera, self._inbox.put, lambda chunk: self._inbox.put([chunk]), stopping)
+        self._clips.tend()
         pulse_due_s = 0.0
         while not stopping.is_set():
             time.sleep(_TICK_S)

@@ -22,7 +22,7 @@ def configure_logging(least: str = "info", **fields: str) -> None:
     ]
     structlog.configure(
         processors=[*stamps, *renderers],
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
         wrapper_class=structlog.make_filtering_bound_logger(least),
     )
 

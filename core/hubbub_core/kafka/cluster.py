@@ -29,12 +29,12 @@ class _LastRefusal(logging.Filter):
     def __init__(self) -> None:
         super().__init__()
         self.reason = "no answer"
-        logging.getLogger("kafka.net.manager").setLevel(logging.ERROR)
+        logging.getLogger("kafka.net.manager").setLevel(logging.WARNING)
         logging.getLogger("kafka.net.manager").addFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if (message := record.getMessage()).startswith("Connection failed") and "Timeout" not in message:
-            self.reason = message.partition(": ")[2]
+        if (message := record.getMessage()).startswith("Bootstrap connection") and "Timeout" not in message:
+            self.reason = message.partition("failed: ")[2].rpartition(" (backoff")[0]
         return False
 
     @contextmanager
