@@ -130,7 +130,7 @@ class S3Settings(TlsSettings):
 
 
 class WebhookSettings(TlsSettings):
-    name: str = Field(pattern=r"^[A-Za-z0-9._-]{1,64}$")  # Kafka remembers what was delivered under this name
+    name: str  # Kafka remembers what was delivered under this name
     url: SecretStr
     secret: SecretStr | None = None
     secret_env: str | None = None
@@ -150,6 +150,13 @@ class WebhookSettings(TlsSettings):
         if len(key) < _SHORTEST_WEBHOOK_KEY_BYTES:
             raise ValueError("the secret must be 24 bytes or more in base64, as from `openssl rand -base64 32`")
         return key
+
+    @field_validator("name")
+    @classmethod
+    def _can_name_a_group(cls, name: str) -> str:
+        if not re.fullmatch(r"[\w.-]{1,64}", name, re.ASCII):
+            raise ValueError("expected up to 64 plain letters and digits, with . _ or - but no space")
+        return name
 
     @field_validator("url")
     @classmethod

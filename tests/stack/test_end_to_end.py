@@ -167,5 +167,5 @@ def test_services_that_start_before_their_servers_wait_and_then_work_over_tls_an
             assert [alarm["kind"] for alarm in stored] == DEMO_KINDS
             assert deployment.fetch_clip(stored[0]["clip"])[0].startswith(b"RIFF")
             wait_until(lambda: receiver.subjects("raised") == undisturbed(model, feed.events)[0], "the webhooks")
-            wait_until(lambda: "authentication" in stranger.log().lower(), stranger.log)
+            wait_until(lambda: "wrong password" in stranger.log(), stranger.log)
             assert "not-the-password" not in stranger.log()

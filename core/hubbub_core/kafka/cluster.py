@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 
 class _LastRefusal(logging.Filter):
-    """The client only ever raises a time-out. A wrong password or certificate shows in its log alone."""
+    """The client only ever raises a time-out. Why it could not connect shows in its log alone."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -35,6 +35,8 @@ class _LastRefusal(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if (message := record.getMessage()).startswith("Bootstrap connection") and "Timeout" not in message:
             self.reason = message.partition("failed: ")[2].rpartition(" (backoff")[0]
+            if "disconnected" in self.reason:
+                self.reason = "the broker hung up, as it does for a wrong password, SASL mechanism or TLS setting"
         return False
 
     @contextmanager
