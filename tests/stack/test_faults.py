@@ -139,6 +139,22 @@ def test_alerting_goes_by_its_table_when_its_group_s_offsets_have_run_ahead(depl
     wait_until_committed(deployment, "alerting")
 
 
+def test_an_old_dossier_that_a_woken_replica_saved_is_brought_up_to_date(deployment, feed, model):
+    feed.send(deployment.cluster, 10)
+    wait_for_each(deployment, feed, "state")
+    for service in WORKERS:
+        wait_until_committed(deployment, service)
+    old = {it.key: it for it in deployment.records(Topic.ALERTING_STATE) if it.key.decode()[5:] in feed.cameras}
+    assert len(old) == len(feed.cameras)
+    feed.send(deployment.cluster, 19.5)
+    wait_for_each(deployment, feed, "raised")
+    assert deployment["alerting"].stop() == 0
+    deliver(deployment.cluster, lambda _: [Outgoing(it.topic, it.key, it.value, it.partition) for it in old.values()])
+    feed.send(deployment.cluster)
+    deployment["alerting"].start()
+    assert_as_if_undisturbed(deployment, feed, model)
+
+
 @pytest.mark.parametrize("fault", ["away", "hung"])
 def test_ser_reports_and_skips_no_window_while_triton_is(servers, deployment, feed, model, fault):
     feed.send(deployment.cluster, 18.5)

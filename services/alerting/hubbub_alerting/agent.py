@@ -22,7 +22,7 @@ from hubbub_alerting.stage import no_tags
 from hubbub_core import metrics
 from hubbub_core.audio import to_seconds
 from hubbub_core.errors import HubbubError
-from hubbub_core.events import AlarmRaised, Gap, Overdue
+from hubbub_core.events import AlarmRaised, Gap, Overdue, Scored
 from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster, read_to_end
 from hubbub_core.kafka.publisher import Outgoing, Publisher, Received
 from hubbub_core.kafka.reader import HEARTBEAT_S, SESSION_TIMEOUT_S
@@ -44,6 +44,7 @@ class _Decision(NamedTuple):
     dossier: Dossier | None  # None to forget the camera
     news: list[News]
     out: list[Outgoing]
+    in_doubt: range = range(0)  # offsets that may hold messages of this camera which its dossier lacks
 
 
 class Agent:
@@ -96,7 +97,7 @@ class Agent:
         with suppress(TimeoutError):
             await asyncio.wait_for(app.stop(), _STOP_LIMIT_S)
 
-    async def _catch_up(self, before: Received, missed: range, table: Any) -> None:
+    async def _catch_up(self, before: Received, missed: range, table: Any, *, of_its_camera: bool = False) -> None:
         def fetch(start: int) -> list[Received]:
             with closing(self._cluster.consumer(fetch_max_wait_ms=50)) as consumer:
                 records = read_to_end(consumer, {TopicPartition(before.topic, before.partition): start})
@@ -107,17 +108,21 @@ class Agent:
             partial(self._service.patiently, "kafka", partial(fetch, start), KAFKA_ERRORS)
         ):
             for record in records:
-                await self._take(record, table)
+                if not of_its_camera or record.key == before.key:
+                    await self._take(record, table, may_look_back=not of_its_camera)
             start = records[-1].offset + 1
 
-    async def _take(self, record: Received, table: Any) -> None:
+    async def _take(self, record: Received, table: Any, *, may_look_back: bool = True) -> None:
         """The dossier is saved only once Kafka has all that it led to, so a crash repeats and never skips."""
         lane = self._cluster.topics.identify(record.topic)[1]
         try:
-            key, dossier, news, out = self._decide(record, lane, table)
+            key, dossier, news, out, in_doubt = self._decide(record, lane, table)
         except Exception as error:  # deciding does no I/O, so it would fail the same way again
             reason = error if isinstance(error, BadMessageError) else f"cannot be judged: {error!r}"
-            key, dossier, news, out = "", None, [], [self._publisher.dead_letter(record, reason)]
+            key, dossier, news, out, in_doubt = _Decision("", None, [], [self._publisher.dead_letter(record, reason)])
+        if in_doubt and may_look_back:
+            await self._catch_up(record, in_doubt, table, of_its_camera=True)
+            return await self._take(record, table, may_look_back=False)
         if out:
             await _in_thread(partial(self._publisher.deliver, out))
         if dossier:
@@ -127,6 +132,7 @@ class Agent:
         self._bookmarks.move_past(record, is_routine=bool(dossier and not out))
         if lane is Lane.LIVE:
             _count(news)
+        return None
 
     def _decide(self, record: Received, lane: Lane, table: Any) -> _Decision:
         message = decode(record.value, Topic.SCORES, lane)
@@ -136,7 +142,11 @@ class Agent:
         if isinstance(event, Overdue) and event.forget:
             return _Decision(key, None if dossier.is_current(event) else dossier, [], [])
 
-        heard_until, dossier.partition = dossier.watch.applied_until_sample, record.partition
+        heard_until = dossier.watch.applied_until_sample
+        # A replica that was frozen may wake and save an old dossier over its successor's. That looks like a gap.
+        is_a_surprise = isinstance(event, Scored) and dossier.pulse.is_awaited and 0 < heard_until < event.start_sample
+        in_doubt = range(dossier.next_offset, record.offset)[: _CATCH_UP_MESSAGES if is_a_surprise else 0]
+        dossier.partition, dossier.next_offset = record.partition, record.offset + 1
         news, orders = dossier.apply(
             message, camera, self._fleet, self._fleet.live_tags if lane is Lane.LIVE else no_tags
         )
@@ -146,7 +156,7 @@ class Agent:
         occasion = f"{record.partition}.{record.offset}.{heard_until}"
         out = [publisher.notice(lane, notice) for it in news if (notice := herald.tell(it, occasion))]
         out += [publisher.message(Topic.CLIP_ORDERS, lane, order, record.partition) for order in orders]
-        return _Decision(key, dossier, news, out)
+        return _Decision(key, dossier, news, out, in_doubt)
 
 
 async def _in_thread(work: Callable[[], Result]) -> Result:

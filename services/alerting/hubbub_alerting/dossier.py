@@ -22,6 +22,7 @@ _UNHEARD = f"nothing has come for {PATIENCE_S} s: ingest, vad, ser or Triton is 
 class Dossier:
     partition: int
     version: Literal[1] = 1
+    next_offset: int = 0  # in that partition, after its last message
     watch: Watch = field(default_factory=Watch)
     pulse: Pulse = field(default_factory=Pulse)
     clips: ClipSchedule = field(default_factory=ClipSchedule)
