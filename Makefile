@@ -16,7 +16,7 @@ stack: .venv/serve
 
 test: .venv/everything
 	-sh tools/install_servers.sh
-	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 images: .venv/serve
 	sh tools/install_servers.sh --stack

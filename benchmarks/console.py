@@ -40,7 +40,7 @@ _KINDS = ["aggression"] * 5 + ["distress", "distress", "scream", "glass", "bang"
 
 def fill(office: Any, open_share: float) -> str:
     """Through the console's own code. Returns the id of an alarm that has a clip."""
-    console, chance = office.console._console, random.Random(0)
+    console, chance = office.inside, random.Random(0)
     names = [str(camera["id"]) for camera in CAMERAS]
     with console.database.transaction():
         for number in range(ALARMS):

@@ -3,7 +3,8 @@
 import io
 
 import numpy as np
-from matplotlib.image import imsave
+from matplotlib import colormaps
+from PIL import Image
 
 from hubbub_core.audio import Floats
 
@@ -13,5 +14,6 @@ def spectrogram_jpeg(power: Floats) -> bytes:
     picture = io.BytesIO()
     level_db = 10 * np.log10(power.T + 1e-12)
     loudest_db = max(float(np.quantile(level_db, 0.999)), -70)
-    imsave(picture, level_db, loudest_db - 65, loudest_db, "magma", "jpeg", "lower", pil_kwargs={"quality": 85})
+    colours = colormaps["magma"]((level_db[::-1] - loudest_db) / 65 + 1, bytes=True)
+    Image.fromarray(np.asarray(colours)[..., :3]).save(picture, "jpeg", quality=85)
     return picture.getvalue()

@@ -32,7 +32,7 @@ FOR_OPERATORS = {
 
 def every_route(office):
     """As the application itself lists them, so that a new one cannot be forgotten here."""
-    routes = iter_route_contexts(make_app(office.console._console, threading.Event()).routes)
+    routes = iter_route_contexts(make_app(office.inside, threading.Event()).routes)
     return {f"{method} {route.path}" for route in routes for method in route.methods or ()}
 
 

@@ -104,23 +104,26 @@ def test_with_no_webhook_for_the_crew_the_operator_is_not_led_to_think_them_told
 
 def test_only_a_paging_alarm_that_nobody_takes_is_escalated_and_only_once(open_office):
     with WebhookReceiver("duty", events="escalations, alarms").start() as duty:
-        office = open_office(console={"escalate_after_s": 2}, webhooks=[duty.settings])
+        office = open_office(console={"escalate_after_s": 3_600}, webhooks=[duty.settings])
         office.operator.act("acknowledge", alarm=(taken := office.alarm("a")))
         drill, *_ = [office.alarm(str(tag), tags=[tag]) for tag in (Tag.TEST, Tag.SHADOW, Tag.MUTED)]
         ignored = office.alarm("b", ago_s=600, tags=[Tag.LATE])
+        wait_until(lambda: len(duty.subjects("raised")) == 3, "the alarms")
+        assert not duty.subjects("escalation")
+        office.inside.database.write("UPDATE alarms SET received_at = received_at - 3601")  # an hour passes
         wait_until(lambda: duty.subjects("escalation"), "the escalation")
         assert (duty.subjects("escalation"), duty.subjects("raised")) == ({ignored}, {taken, drill, ignored})
         assert office.admin.history(ignored).count("escalate") == 1
 
 
-def test_a_clip_expires_unless_it_is_held_and_its_audit_trail_outlives_it(open_office):
-    office = open_office(keep_hours=4 / 3_600)
+def test_a_clip_expires_unless_it_is_held_and_its_audit_trail_outlives_it(office):
     held, passing = (office.alarm(camera, sound=noise(2)) for camera in "ab")
     office.operator.act("hold", alarm=held, note="for the police")
     whole = office.operator.get(f"/api/v1/alarms/{passing}/clip")
     part = office.operator.get(f"/api/v1/alarms/{passing}/clip", headers={"Range": "bytes=10-"})
     assert (part.status_code, part.content, whole.headers["cache-control"]) == (206, whole.content[10:], "no-store")
-    wait_until(lambda: office.admin.api(f"alarms/{passing}")["clip"]["state"] == "expired", "the expiry")
+    wait_until(lambda: "held copy made" in office.admin.history(held), "the copy")
+    office.inside.evidence.keep_s = 0  # three days pass
     assert office.operator.get(f"/api/v1/alarms/{passing}/clip").status_code == 410
     assert office.operator.act("hold", alarm=passing).status_code == 410
     assert office.clips.expire(time.time()) == 2

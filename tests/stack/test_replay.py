@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -105,7 +104,6 @@ def test_record_can_take_only_what_is_still_to_come(command, deployment, demo, t
     record = [sys.executable, "-m", "hubbub", "record", "--config", deployment.config, tmp_path / "ride"]
     with subprocess.Popen([*record, "--next", "600"]) as recorder:
         wait_until((tmp_path / "ride").exists, "the recording")
-        time.sleep(2)
         Feed(demo, ["later"]).send(deployment.cluster)
         wait_until(lambda: (tmp_path / "ride").stat().st_size > demo.nbytes, "the audio")
         deployment.wait_for("clip_stored", 3, camera="later")

@@ -31,13 +31,14 @@ def test_a_clip_that_begins_between_key_frames_shows_every_picture_and_keeps_eve
     ).start()
     wait_until(lambda: len(chunks) > 11, "the pictures")
     stopping.set()
-    key = [picture for chunk in chunks for picture in chunk.pictures if picture.is_key][1]
-    content = clip_of(chunks + chunks[3:], key.decoded_sample + RATE // 2).content  # some came twice
+    pictures = [picture for chunk in chunks for picture in chunk.pictures]
+    start = [picture for picture in pictures if picture.is_key][-2].decoded_sample + RATE // 2
+    content = clip_of(chunks + chunks[3:], start).content  # some came twice
     with av.open(io.BytesIO(content)) as clip:
         assert clip.streams.video[0].codec_context.name == codec
         times_s = [frame.time for frame in clip.decode(video=0)]
-    assert np.diff(times_s)[:7] == pytest.approx([0.2] * 7, abs=0.1)
-    assert 0 <= times_s[0] < 0.3
+    due_s = sorted((it.shown_sample - start) / RATE for it in pictures if it.shown_sample >= start)
+    assert times_s[:6] == pytest.approx(due_s[:6], abs=0.21)  # the first may be drawn back to the start
     with av.open(io.BytesIO(content)) as clip:
         assert np.array_equal(np.concatenate([it.to_ndarray()[0] for it in clip.decode(audio=0)]), noise(2))
 

@@ -92,7 +92,9 @@ class Publisher:
                 if self._stopping.wait(started_s + tick / 25 - time.monotonic()):
                     return
                 if self._video and tick % 5 == 0:
-                    picture = av.VideoFrame.from_ndarray(np.full((64, 64, 3), shade_at(time.time()), np.uint8))
+                    picture = av.VideoFrame.from_ndarray(
+                        np.full((64, 64, 3), shade_at(self.started_unix_s + tick / 25), np.uint8)
+                    )
                     for packet in self._video.encode(picture):
                         self.pictures_sent.append(bytes(packet))
                         self._container.mux(packet)

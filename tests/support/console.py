@@ -60,16 +60,17 @@ def logged_in(url, password, name="admin"):
 class Office:
     """The console of `hubbub run`, told of alarms by the test."""
 
-    def __init__(self, folder, cameras=(), console=None, keep_hours=72, **settings):
+    def __init__(self, folder, cameras=(), console=None, **settings):
         self.settings = Settings(
             cameras=[{"url": "rtsp://admin:hunter2@127.0.0.1/live"} | camera for camera in cameras],
-            clips={"folder": folder / "clips", "keep_hours": keep_hours},
+            clips={"folder": folder / "clips"},
             console={"port": 0, "database": folder / "console.sqlite", **(console or {})},
             **settings,
         )
         self.herald = Herald(Fleet(self.settings, load_profile("default")[0]))
         self.obeyed, self.clips = [], ClipFolder(self.settings.clips.folder)
         self.console = LocalConsole(self.settings, self.obeyed.append)
+        self.inside = self.console._console
         self.url, self.password = self.console.url, self.console.first_password
         self.tell(self.herald.watched([], time.time()))
         if self.password:

@@ -31,7 +31,7 @@ def main(options: Namespace) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with kafka_client(options.config) as (cluster, consumer):
         topic = cluster.topics.name(Topic.AUDIO)
-        batches = _batches(consumer, topic, options.last, options.next)
+        batches = _batches(consumer, _starts(consumer, topic, options.last, options.next), options.next or 0)
         with closing(TapeWriter(options.file)) as tape, suppress(KeyboardInterrupt):
             try:
                 for values in batches:
@@ -49,17 +49,22 @@ def main(options: Namespace) -> int:
     return 0
 
 
-def _batches(consumer: KafkaConsumer, topic: str, last_s: float | None, next_s: float | None) -> Iterator[list[bytes]]:
-    started_s, partitions = time.time(), partitions_of(consumer, topic)
+def _starts(
+    consumer: KafkaConsumer, topic: str, last_s: float | None, next_s: float | None
+) -> dict[TopicPartition, int]:
+    partitions = partitions_of(consumer, topic)
     if last_s:
-        starts = {it: offset_at(consumer, it, int(1_000 * (started_s - last_s))) for it in partitions}
-    else:
-        starts = (consumer.end_offsets if next_s else consumer.beginning_offsets)(partitions, TIMEOUT_MS)
+        return {it: offset_at(consumer, it, int(1_000 * (time.time() - last_s))) for it in partitions}
+    return dict((consumer.end_offsets if next_s else consumer.beginning_offsets)(partitions, TIMEOUT_MS))
+
+
+def _batches(consumer: KafkaConsumer, starts: dict[TopicPartition, int], next_s: float) -> Iterator[list[bytes]]:
+    until_s = time.monotonic() + next_s
     while True:
-        is_last = time.time() >= started_s + (next_s or 0)
+        is_last = time.monotonic() >= until_s
         records = read_to_end(consumer, dict(starts))
         while batch := list(islice(records, _BATCH)):
-            starts |= {TopicPartition(topic, record.partition): record.offset + 1 for record in batch}
+            starts |= {TopicPartition(record.topic, record.partition): record.offset + 1 for record in batch}
             yield [record.value for record in batch]
         if is_last:
             return

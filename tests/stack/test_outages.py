@@ -1,158 +1,23 @@
-"""Whatever breaks, the same audio ends in the same alarms."""
+"""Whichever server is away, and whatever is garbled, the same audio ends in the same alarms."""
 
-import threading
 import time
-from contextlib import closing
-from datetime import datetime
 
 import msgspec
 import pytest
-from kafka import OffsetAndMetadata, TopicPartition
+from kafka import TopicPartition
 
 from hubbub_core.audio import BLOCK_SAMPLES, to_samples, to_seconds
 from hubbub_core.events import AudioChunk, AudioEvent, Scored
 from hubbub_core.kafka.publisher import Outgoing
-from hubbub_core.kafka.topics import Lane, Topic
-from hubbub_core.kafka.wire import BadMessageError, Message, decode, encode
+from hubbub_core.kafka.topics import Topic
+from hubbub_core.kafka.wire import Message, encode
 from hubbub_core.service import Service
 from hubbub_ingest.uplink import Uplink
 from tests.support.audio import seconds
 from tests.support.deployment import SERVICES, WebhookReceiver
+from tests.support.faults import WORKERS, assert_as_if_undisturbed, decoded
 from tests.support.feed import Feed, deliver, undisturbed
 from tests.support.process import http_get, wait_until
-
-WORKERS = ("vad", "ser", "alerting")
-
-
-@pytest.fixture(scope="module")
-def deployment(deploy):
-    with deploy().start(*WORKERS) as deployment:
-        yield deployment
-
-
-@pytest.fixture
-def feed(request, demo, deployment):
-    """Four cameras of this test's own, two in each partition."""
-    names = [f"{request.node.name[-40:]}-{number}" for number in range(40)]
-    by_partition = [[name for name in names if deployment.cluster.partition_of(name) == it] for it in (0, 1)]
-    return Feed(demo, by_partition[0][:2] + by_partition[1][:2])
-
-
-def decoded(deployment, topic):
-    for record in deployment.records(topic):
-        try:
-            yield decode(record.value, topic, Lane.LIVE).event
-        except BadMessageError:
-            continue
-
-
-def wait_for_each(deployment, feed, type_end, count=1, **data):
-    return [it for camera in feed.cameras for it in deployment.wait_for(type_end, count, camera=camera, **data)]
-
-
-def assert_as_if_undisturbed(deployment, feed, model):
-    ids, scores = undisturbed(model, feed.events)
-    assert len(ids) == 3 * len(feed.cameras)
-    for type_end in ("clip_stored", "ended", "raised"):
-        assert {alarm["id"] for alarm in wait_for_each(deployment, feed, type_end, 3)} == ids
-
-    # Repeats aside, each block was scored, in order, and to the last bit as if nothing had happened.
-    def first_scores():
-        first = {}
-        for event in decoded(deployment, Topic.SCORES):
-            if isinstance(event, Scored) and event.camera in feed.cameras:
-                first.setdefault((event.camera, event.start_sample), event)
-        return len(first) == len(scores) and list(first.values())
-
-    found = wait_until(first_scores, "the last scores", every_s=0.5)
-    assert sorted(found, key=lambda it: it.camera) == sorted(scores, key=lambda it: it.camera)
-    assert not [gap for camera in feed.cameras for gap in deployment.events("gap", camera=camera)]
-
-
-def wait_until_committed(deployment, service):
-    def is_done():
-        admin, group = deployment.cluster.admin(), deployment.cluster.topics.group(service)
-        consumer = deployment.cluster.consumer()
-        try:
-            marks = admin.list_group_offsets({group: None})[group]
-            return marks and all(marks[it].offset == end for it, end in consumer.end_offsets(list(marks)).items())
-        finally:
-            admin.close()
-            consumer.close()
-
-    wait_until(is_done, f"{service} to commit", every_s=0.3)
-
-
-def trickle(deployment, feed, from_s, until_s, step_s=1, pause_s=0.1):
-    for time_s in range(from_s, until_s + 1, step_s):
-        feed.send(deployment.cluster, time_s)
-        time.sleep(pause_s)
-
-
-@pytest.mark.parametrize("service", WORKERS)
-def test_kill_9_in_mid_incident_changes_no_alarm_for(deployment, feed, model, service):
-    feed.send(deployment.cluster, 19.5)
-    wait_for_each(deployment, feed, "raised", kind="scream")
-    wait_until_committed(deployment, service)  # so that its successor has only the commit to go by
-    with deployment[service].away():
-        feed.send(deployment.cluster, 30)
-    wait_for_each(deployment, feed, "ended", kind="scream")
-    trickle(deployment, feed, 31, 37, pause_s=0)
-    with deployment[service].away():  # with work in its hands
-        feed.send(deployment.cluster)
-    assert_as_if_undisturbed(deployment, feed, model)
-
-
-def test_a_replica_of_each_service_shares_the_load_and_leaves_without_a_trace(deployment, feed, model):
-    feed.send(deployment.cluster, 19.5)
-    wait_for_each(deployment, feed, "raised")
-    twins = [deployment.add(service, f"{service}-2") for service in WORKERS]
-    trickle(deployment, feed, 20, 30, pause_s=0.3)
-    for replica in twins:
-        replica.wait_until_ready()
-    wait_until(lambda: all("hubbub_lag_messages{" in http_get(it.port, "/metrics")[1] for it in twins), "the lag")
-    feed.send(deployment.cluster, 37.5)
-    wait_for_each(deployment, feed, "raised", kind="glass")
-    for service, topic in zip(WORKERS, (Topic.WINDOWS, Topic.SCORES, Topic.ALARMS), strict=True):
-        sent = deployment[f"{service}-2"].metric("hubbub_messages_total", topic=deployment.cluster.topics.name(topic))
-        assert sent > 0
-    leaving = threading.Thread(target=trickle, args=(deployment, feed, 38, 60))
-    leaving.start()
-    assert [replica.stop() for replica in twins] == [0, 0, 0]
-    leaving.join()
-    feed.send(deployment.cluster)
-    assert_as_if_undisturbed(deployment, feed, model)
-
-
-def test_alerting_goes_by_its_table_when_its_group_s_offsets_have_run_ahead(deployment, feed, model):
-    feed.send(deployment.cluster, 19.5)
-    wait_for_each(deployment, feed, "raised")
-    assert deployment["alerting"].stop() == 0
-    feed.send(deployment.cluster)
-    wait_until_committed(deployment, "vad")
-    wait_until_committed(deployment, "ser")
-    ends = {TopicPartition(it.topic, it.partition): it.offset + 1 for it in deployment.records(Topic.SCORES)}
-    with closing(deployment.cluster.consumer(group_id=deployment.cluster.topics.group("alerting"))) as consumer:
-        consumer.commit({partition: OffsetAndMetadata(end) for partition, end in ends.items()})
-    deployment["alerting"].start()
-    assert_as_if_undisturbed(deployment, feed, model)
-    wait_until_committed(deployment, "alerting")
-
-
-def test_an_old_dossier_that_a_woken_replica_saved_is_brought_up_to_date(deployment, feed, model):
-    feed.send(deployment.cluster, 10)
-    wait_for_each(deployment, feed, "state")
-    for service in WORKERS:
-        wait_until_committed(deployment, service)
-    old = {it.key: it for it in deployment.records(Topic.ALERTING_STATE) if it.key.decode()[5:] in feed.cameras}
-    assert len(old) == len(feed.cameras)
-    feed.send(deployment.cluster, 19.5)
-    wait_for_each(deployment, feed, "raised")
-    assert deployment["alerting"].stop() == 0
-    deliver(deployment.cluster, lambda _: [Outgoing(it.topic, it.key, it.value, it.partition) for it in old.values()])
-    feed.send(deployment.cluster)
-    deployment["alerting"].start()
-    assert_as_if_undisturbed(deployment, feed, model)
 
 
 @pytest.mark.parametrize("fault", ["away", "hung"])
@@ -249,22 +114,6 @@ def test_audio_that_expired_unheard_is_a_gap_and_a_clip_that_cannot_be_cut_is_re
     assert (gap["start"][14:], gap["end"][14:]) == ("00:19.500+00:00", "00:40.000+00:00")
     assert deployment.wait_for("lost", camera="expiring")[0]["kind"] == "scream"
     assert deployment.wait_for("clip_stored", camera="expiring")[0]["kind"] == "bang"
-
-
-def test_kill_9_of_ingest_ends_the_alarm_reports_the_camera_deaf_and_records_the_gap(deploy, rtsp, demo, rumble):
-    camera = rtsp.publish("a", rumble)
-    with deploy(cameras=[{"id": "a", "url": rtsp.url("a")}]).start(*SERVICES) as deployment:
-        deployment.wait_for("state", state="listening")
-        camera.play(seconds(demo, 12, 27))
-        [raised] = deployment.wait_for("raised")
-        with deployment["ingest"].away():
-            assert deployment.wait_for("state", state="unheard")[0]["deaf"]
-            assert deployment.wait_for("ended")[0]["id"] == deployment.wait_for("clip_stored")[0]["id"] == raised["id"]
-            wait_until(lambda: deployment["alerting"].metric("hubbub_camera_deaf", camera="a") == 1, "the gauge")
-        [gap] = deployment.wait_for("gap")
-        assert (datetime.fromisoformat(gap["end"]) - datetime.fromisoformat(gap["start"])).total_seconds() > 15
-        deployment.wait_for("state", 2, state="listening")
-        assert deployment.events("state")[-1]["data"]["state"] == "listening"
 
 
 def test_with_kafka_away_for_a_minute_ingest_spools_and_the_alarms_come_late(

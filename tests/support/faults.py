@@ -1,0 +1,40 @@
+"""What a run must have done, whatever broke during it."""
+
+from hubbub_core.events import Scored
+from hubbub_core.kafka.topics import Lane, Topic
+from hubbub_core.kafka.wire import BadMessageError, decode
+from tests.support.feed import undisturbed
+from tests.support.process import wait_until
+
+WORKERS = ("vad", "ser", "alerting")
+
+
+def decoded(deployment, topic):
+    for record in deployment.records(topic):
+        try:
+            yield decode(record.value, topic, Lane.LIVE).event
+        except BadMessageError:
+            continue
+
+
+def wait_for_each(deployment, feed, type_end, count=1, **data):
+    return [it for camera in feed.cameras for it in deployment.wait_for(type_end, count, camera=camera, **data)]
+
+
+def assert_as_if_undisturbed(deployment, feed, model):
+    ids, scores = undisturbed(model, feed.events)
+    assert len(ids) == 3 * len(feed.cameras)
+    for type_end in ("clip_stored", "ended", "raised"):
+        assert {alarm["id"] for alarm in wait_for_each(deployment, feed, type_end, 3)} == ids
+
+    # Repeats aside, each block was scored, in order, and to the last bit as if nothing had happened.
+    def first_scores():
+        first = {}
+        for event in decoded(deployment, Topic.SCORES):
+            if isinstance(event, Scored) and event.camera in feed.cameras:
+                first.setdefault((event.camera, event.start_sample), event)
+        return len(first) == len(scores) and list(first.values())
+
+    found = wait_until(first_scores, "the last scores", every_s=0.5)
+    assert sorted(found, key=lambda it: it.camera) == sorted(scores, key=lambda it: it.camera)
+    assert not [gap for camera in feed.cameras for gap in deployment.events("gap", camera=camera)]
