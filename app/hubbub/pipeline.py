@@ -41,7 +41,7 @@ class Pipeline:
         cameras_with_clips: Collection[str],
         tags_at: Callable[[Scored], frozenset[Tag]] = no_tags,
     ) -> None:
-        self._vad = VadStage(denoise=model.profile.denoise)
+        self._vad = VadStage.of(model.profile)
         self._ser = SerStage(model.profile, model.backend)
         self._alerting = AlertingStage(triggers, model.profile.model_version, tags_at=tags_at)
         self._recorders = {camera: ClipRecorder() for camera in cameras_with_clips}

@@ -56,7 +56,8 @@ class Timeline:
 
     def note(self, block: Scored) -> None:
         if block.scores:
-            self._scores[block.index] = tuple(block.scores[rule.score] for rule in self._rules.values())
+            scores = tuple(block.scores[rule.score] for rule in self._rules.values())
+            self._scores |= dict.fromkeys(range(block.index, -(-block.end_sample // BLOCK_SAMPLES)), scores)
 
     def overview(self) -> Strip:
         return self._strip(0, self._spectrogram)

@@ -16,6 +16,8 @@ SAMPLE_RATE_HZ = 16_000
 FULL_SCALE = 32_768
 # Blocks lie on an absolute grid: block n starts at sample n * BLOCK_SAMPLES, however the audio arrived.
 BLOCK_SAMPLES = 8_000
+# Vad holds a window until it is whole. With the 21 s of its noise floor, a longer one would outlast a rewind.
+MOST_WINDOW_BLOCKS = 10
 # No stage's output depends on input older than this, so a driver restores a stage by rewinding this far.
 REWIND_S = 30
 

@@ -96,9 +96,20 @@ class Block:
         return self.start_sample // BLOCK_SAMPLES
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Window:
+    """Several blocks as one, for a model that scores whole windows. It too is shorter beside a gap."""
+
+    camera: str
+    start_sample: int
+    end_sample: int
+    level_db: float  # of its loudest block
+    samples: Pcm | None  # all that was heard in the range, or None where the gate dropped it
+
+
 @dataclass(frozen=True, slots=True)
 class Scored:
-    """What is being heard in this block, judged with the few seconds before it."""
+    """What is being heard in this window; or in this block, judged with the few seconds before it."""
 
     camera: str
     start_sample: int
@@ -157,6 +168,6 @@ class ClipDue:
 
 
 AudioEvent = AudioChunk | Gap | AudioStopped
-BlockEvent = Block | Gap | AudioStopped
+BlockEvent = Block | Window | Gap | AudioStopped
 ScoreEvent = Scored | Gap | AudioStopped
 AlarmEvent = AlarmRaised | AlarmEnded

@@ -9,6 +9,7 @@ class Kind(StrEnum):
     SCREAM = "scream"
     BANG = "bang"
     GLASS = "glass"
+    DISRUPTIVE = "disruptive"
 
 
 class Severity(StrEnum):
@@ -24,6 +25,7 @@ SEVERITY = {
     Kind.AGGRESSION: Severity.HIGH,
     Kind.DISTRESS: Severity.HIGH,
     Kind.GLASS: Severity.MEDIUM,
+    Kind.DISRUPTIVE: Severity.MEDIUM,
 }
 
 
@@ -61,8 +63,9 @@ class CameraState(StrEnum):
 MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404, "console": 9405}
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
-# Mancini's definition. It is scored and shown, but sadness and disgust page nobody.
+# Mancini's definition. The default profile scores and shows it, but there sadness and disgust page nobody.
 DISRUPTIVE_EMOTIONS = ("anger", "sadness", "fear", "disgust")
+DISRUPTIVE_SCORE = "disruptive"
 SOUNDS = (
     "scream",
     "bang",

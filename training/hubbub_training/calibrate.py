@@ -33,13 +33,15 @@ _SHAPES = {
 
 def score_scene(scene: Scene, profile: Profile, backend: Backend) -> Trial:
     audio = AudioChunk("scene", 0, scene.samples)
-    blocks = VadStage(denoise=profile.denoise).process([audio, AudioStopped("scene", audio.end_sample)])
+    blocks = VadStage.of(profile).process([audio, AudioStopped("scene", audio.end_sample)])
     incidents = [
         Incident(KIND_OF_CLASS[sound.class_name], to_seconds(sound.start_sample), to_seconds(sound.end_sample))
         for sound in scene.sounds
         if sound.class_name in KIND_OF_CLASS
     ]
-    return Trial(to_seconds(audio.end_sample), incidents, for_rules(SerStage(profile, backend).process(blocks)))
+    return Trial(
+        to_seconds(audio.end_sample), incidents, for_rules(SerStage(profile, backend).process(blocks), KIND_OF_CLASS)
+    )
 
 
 def calibrate(trials: list[Trial], kind: Kind) -> Rule:

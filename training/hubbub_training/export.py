@@ -7,7 +7,9 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from hubbub_core.profile import ModelPair
+from hubbub_core.audio import BLOCK_SAMPLES, MOST_WINDOW_BLOCKS
+from hubbub_core.profile import Gate, ModelPair, Profile, Rule, WindowModel, profile_path
+from hubbub_core.vocabulary import DISRUPTIVE_SCORE, Kind, Sensitivity
 from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, VERSION_PARAMETER, model_path
 from hubbub_ser.scorer import MAX_BATCH
 from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Head
@@ -24,10 +26,44 @@ output [{{ name: "{output}", data_type: TYPE_FP32, dims: {output_shape} }}]
 dynamic_batching {{ }}
 """
 
+# Mancini's two thresholds are `normal` and `low`. The alarm ends with the first window that is not disruptive.
+_DISRUPTIVE_RULE = Rule(
+    score=DISRUPTIVE_SCORE,
+    blocks=1,
+    raise_at={Sensitivity.LOW: 0.7, Sensitivity.NORMAL: 0.5, Sensitivity.HIGH: 0.4},
+    release_below=0.5,
+    hold_s=5,
+)
+
 
 def export(repository: Path, models: ModelPair, encoder: nn.Module, head: Head, block_shape: tuple[int, ...]) -> None:
     _write(repository, models.encoder, encoder, block_shape)
     _write(repository, models.head, nn.Sequential(head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
+
+
+def export_window_model(
+    repository: Path,
+    model: WindowModel,
+    module: nn.Module,
+    input_shape: tuple[int, ...],
+    *,
+    classes: tuple[str, ...],
+    denoise: bool,
+) -> Profile:
+    """With the profile that serves it, behind the speech gate: such a model has heard nothing but speech."""
+    profile_path(repository).unlink(missing_ok=True)
+    _write(repository, model.name, module, input_shape)
+    profile = Profile(
+        model_version=stamp_version(repository, [model.name]),
+        denoise=denoise,
+        gate=Gate.SPEECH,
+        window_model=model,
+        window_blocks=MOST_WINDOW_BLOCKS,
+        classes=classes,
+        rules={Kind.DISRUPTIVE: _DISRUPTIVE_RULE},
+    )
+    profile_path(repository).write_text(profile.model_dump_json(indent=2, exclude_none=True) + "\n")
+    return profile
 
 
 def stamp_version(repository: Path, models: list[str]) -> str:
@@ -40,7 +76,10 @@ def stamp_version(repository: Path, models: list[str]) -> str:
 
 
 def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> None:
-    path, example = model_path(repository, name), torch.zeros(2, *input_shape)
+    """An axis of -1 in the shape takes any length."""
+    path = model_path(repository, name)
+    example = torch.zeros(2, *(BLOCK_SAMPLES if size < 0 else size for size in input_shape))
+    free_axes = {axis: f"axis{axis}" for axis, size in enumerate(input_shape, 1) if size < 0}
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(action="ignore"):  # the newer exporter cannot write this opset
         torch.onnx.export(
@@ -51,7 +90,7 @@ def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[in
             opset_version=_OPSET,
             input_names=[INPUT_NAME],
             output_names=[OUTPUT_NAME],
-            dynamic_axes={INPUT_NAME: {0: "batch"}, OUTPUT_NAME: {0: "batch"}},
+            dynamic_axes={INPUT_NAME: {0: "batch"} | free_axes, OUTPUT_NAME: {0: "batch"}},
         )
     config = _CONFIG.format(
         name=name,

@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional
 
 from hubbub_training.batches import Batch, Lessons, batches
+from hubbub_training.checkpoints import save
 from hubbub_training.network import Network
 
 _CHECKPOINT_EVERY_STEPS = 500
@@ -44,9 +45,7 @@ def fit(make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, see
         optimiser.step(lessons.learning_rate * min((step + 1) / 100, 1, 1.5 * (1 - step / steps) + 0.01))
         _follow(average, network, max(1 / (step + 1), 40 / max(steps, 40)))
         if (done := step + 1) % _CHECKPOINT_EVERY_STEPS == 0 or done == steps:
-            unfinished = checkpoint.with_suffix(".part")
-            torch.save({"done": done} | {name: part.state_dict() for name, part in parts.items()}, unfinished)
-            unfinished.replace(checkpoint)
+            save({"done": done} | {name: part.state_dict() for name, part in parts.items()}, checkpoint)
             log.info("training", step=done, of=steps, loss=round(float(np.mean(losses)), 3))
             losses.clear()
     return average.eval()
@@ -54,7 +53,11 @@ def fit(make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, see
 
 def fast_arithmetic() -> torch.autocast:
     """bfloat16 is twice as fast on a CPU that has it, and far slower on one that has not."""
-    return torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported())
+    return torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16())
+
+
+def has_bfloat16() -> bool:
+    return torch.cpu._is_avx512_bf16_supported()
 
 
 def _learn(network: Network, batch: Batch) -> float:

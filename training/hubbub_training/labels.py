@@ -21,3 +21,5 @@ CLASS_OF_LABEL = {name: name for name in CLASSES} | {
     CROWD: "background",
 }
 LABELS = (*CLASS_OF_LABEL, ROOM)
+# What the emotion corpora themselves tell apart.
+EMOTION_LABELS = (*EMOTIONS, "calm", "boredom")

@@ -3,7 +3,9 @@
 import csv
 import io
 import math
+import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -17,6 +19,7 @@ _COLUMNS = ("path", "label", "group", "corpus", "split", "strong", "start_s", "e
 _LABEL_OF_WORD = {label: label for label in LABELS} | {"none": "background"}
 _LABEL_OF_WORD |= {str(kind): name for kind, name in CLASS_OF_KIND.items()}
 _STRONG = dict.fromkeys(["", "1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
+_SEX = {"f": "f", "female": "f", "woman": "f", "m": "m", "male": "m", "man": "m"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,8 @@ class Recording:
     strong: bool
     start_s: float
     end_s: float  # infinite: to the end of the file
+    language: str = ""
+    sex: str = ""  # f or m, where it is known
 
 
 def read_manifest(path: Path) -> list[Recording]:
@@ -41,14 +46,23 @@ def read_manifest(path: Path) -> list[Recording]:
             raise SettingsError(f"{path}, line {line}: {error}") from None
     if not recordings:
         raise SettingsError(f"{path}: it lists no recordings")
+    refuse_leaks(recordings, str(path))
+    return recordings
+
+
+def refuse_leaks(recordings: Iterable[Recording], source: str) -> None:
     splits = defaultdict(set)
     for recording in recordings:
         splits[f"the group {recording.group!r}"].add(recording.split)
         splits[f"the file {recording.path}"].add(recording.split)
     for name, found in splits.items():
         if len(found) > 1:
-            raise SettingsError(f"{path}: {name} is in both {' and '.join(sorted(found))}")
-    return recordings
+            raise SettingsError(f"{source}: {name} is in both {' and '.join(sorted(found))}")
+
+
+def plain(name: str) -> str:
+    """One spelling of a corpus's or a language's name, so that CREMA-D is cremad."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).lower()))
 
 
 def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
@@ -102,6 +116,8 @@ def _recording(row: dict[str, str], folder: Path) -> Recording:
         strong=_STRONG[_word(row["strong"], "strong", list(_STRONG))],
         start_s=start_s,
         end_s=end_s,
+        language=plain(row.get("language", "")),
+        sex=_SEX.get(plain(row.get("sex", "")), ""),
     )
 
 

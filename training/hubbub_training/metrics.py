@@ -1,7 +1,7 @@
 """Scores alarms against what really happened."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from hubbub_alerting.stage import AlertingStage
@@ -9,7 +9,6 @@ from hubbub_core.audio import to_seconds
 from hubbub_core.events import AlarmRaised, Scored
 from hubbub_core.profile import Trigger
 from hubbub_core.vocabulary import Kind
-from hubbub_training.labels import KIND_OF_CLASS
 
 # An alarm this soon after an incident still brings help.
 GRACE_S = 5.0
@@ -44,10 +43,10 @@ class Result:
     median_delay_s: float | None
 
 
-def for_rules(events: Iterable[object]) -> list[Scored]:
+def for_rules(events: Iterable[object], scores: Collection[str]) -> list[Scored]:
     """Only the blocks and scores that rules read, so that days of audio fit in memory."""
     return [
-        Scored(e.camera, e.start_sample, e.end_sample, e.level_db, {name: e.scores[name] for name in KIND_OF_CLASS})
+        Scored(e.camera, e.start_sample, e.end_sample, e.level_db, {name: e.scores[name] for name in scores})
         for e in events
         if isinstance(e, Scored) and e.scores
     ]

@@ -1,24 +1,20 @@
 """The default recipe: from a manifest to a calibrated model repository."""
 
 import dataclasses
-import hashlib
 import json
 import math
-from collections import defaultdict
 from pathlib import Path
 
 import structlog
-import torch
 from tqdm import tqdm
 
-from hubbub_core.audio import to_samples, to_seconds
 from hubbub_core.errors import SettingsError
 from hubbub_core.profile import Profile, profile_path
 from hubbub_core.vocabulary import Sensitivity
-from hubbub_ingest.files import read_whole
 from hubbub_ser.onnx_backend import OnnxBackend
 from hubbub_training import manifest
 from hubbub_training.calibrate import calibrate, score_scene
+from hubbub_training.checkpoints import fingerprint
 from hubbub_training.export import stamp_version
 from hubbub_training.labels import CLASS_OF_KIND, CLASSES
 from hubbub_training.library import Clip, Library
@@ -26,6 +22,7 @@ from hubbub_training.metrics import Result, measure
 from hubbub_training.network import WINDOW_BLOCKS
 from hubbub_training.opinions import FIRST, SECOND, Plan, train_first, train_second
 from hubbub_training.scenes import VALIDATION, SceneMixer
+from hubbub_training.sources import Sources, read_audio
 from hubbub_training.split import validation_groups
 from hubbub_training.whisper import FrozenWhisper
 
@@ -35,25 +32,24 @@ log = structlog.get_logger()
 
 
 def train(
-    manifest_path: Path, out: Path, plan: Plan, backbone: str | None, validation_hours: float
+    sources: Sources, out: Path, plan: Plan, backbone: str | None, validation_hours: float
 ) -> dict[Sensitivity, Result]:
     """Never opens a recording of the test split. Run it again to resume."""
-    recordings = [it for it in manifest.read_manifest(manifest_path) if it.split != manifest.TEST]
+    recordings = [it for it in sources.recordings if it.split != manifest.TEST]
     held_out = {it.group for it in recordings if it.split == manifest.VALIDATION} or validation_groups(recordings)
     labels = {it.label for it in recordings if it.group not in held_out}
     kinds = [kind for kind, name in CLASS_OF_KIND.items() if name in labels]
     if not kinds:
-        raise SettingsError(f"{manifest_path}: nothing to train on is labelled {', '.join(CLASS_OF_KIND.values())}")
+        raise SettingsError(f"{sources.name}: nothing to train on is labelled {', '.join(CLASS_OF_KIND.values())}")
     if not held_out:
-        raise SettingsError(f"{manifest_path}: too few groups to hold any out for validation")
+        raise SettingsError(f"{sources.name}: too few groups to hold any out for validation")
     if unlearnt := [str(kind) for kind in CLASS_OF_KIND if kind not in kinds]:
         log.warning("no recordings to learn from, so these kinds will never alarm", kinds=unlearnt)
 
     whisper = FrozenWhisper(backbone) if backbone and labels & set(SECOND.asked_about) else None
     out.mkdir(parents=True, exist_ok=True)
-    clips = _load(recordings)
+    clips = [Clip.prepare(it.label, it.group, it.strong, samples) for it, samples in read_audio(recordings)]
 
-    torch.set_num_threads(1)  # the same weights on any number of cores
     profile_path(out).unlink(missing_ok=True)  # old thresholds must never sit beside new weights
     learnt_from = [clip for clip in clips if clip.group not in held_out]
     train_first(Library(learnt_from), plan, _checkpoint(out, learnt_from, plan), out)
@@ -90,22 +86,6 @@ def train(
     return results
 
 
-def _load(recordings: list[manifest.Recording]) -> list[Clip]:
-    by_file = defaultdict(list)
-    for recording in recordings:
-        by_file[recording.path].append(recording)
-    clips = []
-    for path, parts in tqdm(by_file.items(), "reading", disable=None, leave=False):
-        samples = read_whole(path)
-        for it in parts:
-            part = samples[to_samples(it.start_s) : to_samples(min(it.end_s, to_seconds(len(samples))))]
-            if not len(part) or part.min() == part.max():
-                raise SettingsError(f"{path}: there is only silence from {it.start_s:g} s on; nothing to learn")
-            clips.append(Clip.prepare(it.label, it.group, it.strong, part))
-    return clips
-
-
 def _checkpoint(out: Path, clips: list[Clip], choices: object) -> Path:
-    """Named so that it is resumed only by the very run that wrote it."""
     facts = [(clip.label, clip.group, clip.strong, len(clip.samples)) for clip in clips]
-    return out / f"checkpoint-{hashlib.sha256(repr((choices, facts)).encode()).hexdigest()[:12]}.pt"
+    return out / f"checkpoint-{fingerprint(choices, facts)}.pt"

@@ -22,12 +22,13 @@ def validation_groups(recordings: Sequence[Recording]) -> set[str]:
     chosen: set[str] = set()
     for members in sorted(groups.values(), key=len, reverse=True):
         wanted = round(len(members) * _VALIDATION_SHARE) - len(members & chosen)
-        chosen.update(sorted(members - chosen, key=_shuffled)[: max(wanted, 0)])
+        chosen.update(sorted(members - chosen, key=shuffled)[: max(wanted, 0)])
     for _, size in sorted(sizes.items()):
         if len(size) > 1 and not chosen & set(size):
-            chosen.add(min(size, key=lambda group: (size[group], _shuffled(group))))
+            chosen.add(min(size, key=lambda group: (size[group], shuffled(group))))
     return chosen
 
 
-def _shuffled(group: str) -> bytes:
+def shuffled(group: str) -> bytes:
+    """A sort key that gives the same arbitrary order everywhere."""
     return hashlib.sha256(group.encode()).digest()

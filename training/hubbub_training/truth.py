@@ -1,6 +1,7 @@
 """Which incidents each labelled recording holds."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
@@ -8,9 +9,11 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError, model_valid
 
 from hubbub_core.errors import SettingsError
 from hubbub_core.settings import KindWord
+from hubbub_core.vocabulary import DISRUPTIVE_EMOTIONS, Kind
 from hubbub_training.labels import KIND_OF_CLASS, ROOM
-from hubbub_training.manifest import TEST, read_manifest
+from hubbub_training.manifest import TEST
 from hubbub_training.metrics import Incident
+from hubbub_training.sources import read_sources
 
 
 class _Incident(BaseModel):
@@ -29,18 +32,31 @@ class _Labels(BaseModel):
     incidents: list[_Incident]
 
 
-def read_truth(path: Path, split: str | None = None) -> dict[Path, list[Incident]]:
-    """From a CSV manifest, or from JSON: {"a.wav": {"incidents": [{"kind", "start_s", "end_s"}]}}.
+def read_truth(
+    path: Path,
+    split: str | None = None,
+    *,
+    kinds: Collection[Kind] = (),
+    only: Collection[str] = (),
+    leave_out: Collection[str] = (),
+) -> dict[Path, list[Incident]]:
+    """From a CSV manifest, a corpus, or JSON: {"a.wav": {"incidents": [{"kind", "start_s", "end_s"}]}}.
 
-    Of a manifest that has a test split, only that is read, unless `split` names another.
+    Of a manifest that has a test split, only that is read, unless `split` names another. Where the
+    profile's `kinds` include `disruptive`, each of its four emotions is an incident of that kind.
     """
     if path.suffix.lower() == ".json":
+        if only or leave_out:
+            raise SettingsError(f"{path}: JSON labels name no corpora to choose from")
         return _read_json(path)
-    recordings = read_manifest(path)
+    recordings = read_sources([path], only, leave_out).recordings
+    kind_of_label = KIND_OF_CLASS | dict.fromkeys(
+        DISRUPTIVE_EMOTIONS if Kind.DISRUPTIVE in kinds else (), Kind.DISRUPTIVE
+    )
     split = split or next((it.split for it in recordings if it.split == TEST), None)
     truth: defaultdict[Path, list[Incident]] = defaultdict(list)
     for it in recordings:
-        kind = KIND_OF_CLASS.get(it.label)
+        kind = kind_of_label.get(it.label)
         # A faintly acted emotion is neither an incident nor fair to call a false alarm.
         if split in (None, it.split) and it.label != ROOM and (it.strong or not kind):
             truth[it.path] += [Incident(kind, it.start_s, it.end_s)] if kind else []

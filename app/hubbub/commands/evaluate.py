@@ -23,10 +23,12 @@ from hubbub_training.truth import read_truth
 
 def main(options: Namespace) -> int:
     """An unreadable recording stops it: figures that silently leave some out would mislead."""
-    truth = read_truth(options.labels, options.split)
+    model = Model.load(settings_with_flags(options).profile)
+    truth = read_truth(
+        options.labels, options.split, kinds=model.profile.rules, only=options.corpora, leave_out=options.leave_out
+    )
     if options.plot:
         check_output(options.plot, [".png", ".svg", ".pdf"])
-    model = Model.load(settings_with_flags(options).profile)
     files = tqdm(truth.items(), unit="file", delay=1, disable=None, leave=False)
     trials = [_trial(model, path, incidents) for path, incidents in files]
     results = {level: measure(trials, model.profile.triggers(level)) for level in Sensitivity}
@@ -42,11 +44,12 @@ def main(options: Namespace) -> int:
 
 def _trial(model: Model, path: Path, incidents: list[Incident]) -> Trial:
     blocks, heard_samples, end_s = [], 0, 0.0
+    scores = {rule.score for rule in model.profile.rules.values()}
     for event in file_events(Analysis(model, {}, str(path)), path):
         if isinstance(event, Scored):
             heard_samples += event.end_sample - event.start_sample
             end_s = to_seconds(event.end_sample)
-            blocks += for_rules([event])
+            blocks += for_rules([event], scores)
     for incident in incidents:
         if incident.start_s >= end_s:
             raise SettingsError(f"{path}: an incident starts at {incident.start_s:g} s, but it ends at {end_s:g} s")

@@ -13,7 +13,7 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
 from hubbub_core.audio import to_samples
-from hubbub_core.events import AudioChunk, Block, StateChanged
+from hubbub_core.events import AudioChunk, Block, StateChanged, Window
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.kafka.publisher import Outgoing, Publisher
 from hubbub_core.kafka.reader import Committed, Reader
@@ -52,11 +52,12 @@ class Relay:
         *,
         source: Topic,
         sink: Topic,
+        hears: type[AudioChunk | Block | Window],
         new_stage: Callable[[], Stage],
         memory_s: float,
     ) -> None:
         self._cluster, self._service, self._source, self._sink = cluster, service, source, sink
-        self._new_stage, self._memory_samples = new_stage, to_samples(memory_s)
+        self._hears, self._new_stage, self._memory_samples = hears, new_stage, to_samples(memory_s)
         self._publisher = Publisher(cluster, service)
         self._stages: dict[Lane, Stage] = {}
         self._partitions: dict[TopicPartition, _Partition] = {}
@@ -102,12 +103,12 @@ class Relay:
             partition.position = record.offset + 1
             is_muted = record.offset < partition.muted_until
             try:
-                message = decode(record.value, self._source, lane)
+                message = self._decode(record, lane)
             except BadMessageError as error:
                 out += [] if is_muted else [self._publisher.dead_letter(record, error)]
                 continue
             event = message.event
-            end_sample = event.end_sample if isinstance(event, AudioChunk | Block) else None
+            end_sample = event.end_sample if isinstance(event, self._hears) else None
             oldest = partition.rewind.note(event.camera, end_sample, record.offset, record.timestamp)
             message = Message(event, oldest) if self._source is Topic.AUDIO else message
             inputs.append((message, None if is_muted else record.partition))
@@ -122,6 +123,12 @@ class Relay:
                 answers = (Message(event, message.audio_offset) for event in events)
                 out += [self._publisher.message(self._sink, lane, answer, number) for answer in answers]
         return out
+
+    def _decode(self, record: ConsumerRecord, lane: Lane) -> Message:
+        message = decode(record.value, self._source, lane)
+        if isinstance(message.event, Block | Window) and not isinstance(message.event, self._hears):
+            raise BadMessageError("vad cut this audio for another profile; give all the services the same one")
+        return message
 
     def _commit(self, reader: Reader) -> None:
         moved = {place: it for place, it in self._partitions.items() if it.position > it.muted_until}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 import numpy as np
 
-from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm, to_samples
+from hubbub_core.audio import BLOCK_SAMPLES, MOST_WINDOW_BLOCKS, Floats, Pcm, to_samples
 from hubbub_core.events import (
     AudioChunk,
     AudioStopped,
@@ -19,6 +19,7 @@ from hubbub_core.events import (
     Scored,
     StateChanged,
     VideoChunk,
+    Window,
 )
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.spectrum import BAND_COUNT
@@ -30,13 +31,13 @@ _LAST_SAMPLE = to_samples(2**35)  # a date that Python can still print
 _CLOCK_ERROR_S = 24 * 3600
 
 Marker = Gap | AudioStopped | StateChanged
-WireEvent = AudioChunk | VideoChunk | Block | Scored | Marker | Overdue | ClipDue
+WireEvent = AudioChunk | VideoChunk | Block | Window | Scored | Marker | Overdue | ClipDue
 
 _MARKERS: dict[str, type] = {"gap": Gap, "stopped": AudioStopped, "state": StateChanged}
 _TYPES: dict[Topic, dict[str, type]] = {
     Topic.AUDIO: {"audio": AudioChunk} | _MARKERS,
     Topic.VIDEO: {"video": VideoChunk},
-    Topic.WINDOWS: {"block": Block} | _MARKERS,
+    Topic.WINDOWS: {"block": Block, "window": Window} | _MARKERS,
     Topic.SCORES: {"scored": Scored, "overdue": Overdue} | _MARKERS,
     Topic.CLIP_ORDERS: {"clip": ClipDue},
 }
@@ -110,10 +111,14 @@ def _fault_in(event: WireEvent, lane: Lane) -> str | None:
         return "its time is over a day in the future; check the clock where ingest runs"
     if isinstance(event, AudioChunk) and len(event.samples) > to_samples(_LONGEST_CHUNK_S):
         return f"it is longer than {_LONGEST_CHUNK_S} s"
-    if isinstance(event, Block | Scored) and not math.isfinite(event.level_db):
-        return "its level is not a number"
-    if isinstance(event, Block | Scored) and not times[0] < times[-1] <= (event.index + 1) * BLOCK_SAMPLES:
-        return "it does not lie on the block grid"
+    if isinstance(event, Block | Window | Scored):
+        if not math.isfinite(event.level_db):
+            return "its level is not a number"
+        most_blocks = 1 if isinstance(event, Block) else MOST_WINDOW_BLOCKS
+        if not times[0] < times[-1] <= (times[0] // BLOCK_SAMPLES + most_blocks) * BLOCK_SAMPLES:
+            return "it does not lie on the block grid"
+    if isinstance(event, Window) and event.samples is not None and len(event.samples) != times[-1] - times[0]:
+        return "its samples do not fill its range"
     if isinstance(event, Block):
         floor = event.noise_power
         if len(floor) != BAND_COUNT or not (floor.min() >= 0 and floor.max() < 1e6 and floor.sum() > 1e-12):

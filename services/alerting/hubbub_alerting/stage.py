@@ -20,6 +20,7 @@ _SAME_INCIDENT_AS = {
     Kind.GLASS: (Kind.BANG,),
     Kind.AGGRESSION: (Kind.DISTRESS, Kind.SCREAM),
     Kind.DISTRESS: (Kind.AGGRESSION, Kind.SCREAM),
+    Kind.DISRUPTIVE: (Kind.AGGRESSION, Kind.DISTRESS, Kind.SCREAM),
 }
 _MEMORY_SAMPLES = to_samples(10)
 

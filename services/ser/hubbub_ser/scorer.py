@@ -8,6 +8,7 @@ import numpy as np
 from hubbub_core.audio import Floats
 from hubbub_core.events import Block
 from hubbub_core.profile import ModelPair
+from hubbub_core.vocabulary import DISRUPTIVE_EMOTIONS, DISRUPTIVE_SCORE
 from hubbub_ser.backend import Backend
 
 MAX_BATCH = 32
@@ -21,7 +22,7 @@ class Heard:
     embeddings: dict[str, Floats] = field(default_factory=dict)
 
 
-Window = Mapping[int, Heard]  # by age in blocks: 0 is the one to score
+Context = Mapping[int, Heard]  # by age in blocks: 0 is the one to score
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,13 +32,13 @@ class Scorer:
     features_of: Callable[[Sequence[Block]], Floats]
     window_blocks: int
 
-    def score(self, windows: Sequence[Window]) -> Floats:
+    def score(self, windows: Sequence[Context]) -> Floats:
         """(window, class) probabilities, for one to MAX_BATCH windows."""
         encoder = self.models.encoder
         new = list({heard: None for it in windows for heard in it.values() if encoder not in heard.embeddings})
         for start in range(0, len(new), MAX_BATCH):
             batch = new[start : start + MAX_BATCH]
-            embeddings = self._infer(encoder, self.features_of([heard.block for heard in batch]))
+            embeddings = infer_alike(self.backend, encoder, self.features_of([heard.block for heard in batch]))
             for heard, embedding in zip(batch, embeddings, strict=True):
                 heard.embeddings[encoder] = embedding
 
@@ -47,9 +48,15 @@ class Scorer:
         for rows, window in zip(stacked, windows, strict=True):
             for age, heard in window.items():
                 rows[-1 - age] = heard.embeddings[encoder]
-        return self._infer(self.models.head, stacked)
+        return infer_alike(self.backend, self.models.head, stacked)
 
-    def _infer(self, model: str, batch: Floats) -> Floats:
-        # A lone row takes another matrix kernel that rounds differently. Doubled, it scores the same to the
-        # last bit however the audio was batched.
-        return self.backend.infer(model, batch.repeat(2, axis=0) if len(batch) == 1 else batch)[: len(batch)]
+
+def infer_alike(backend: Backend, model: str, batch: Floats) -> Floats:
+    # A lone row takes another matrix kernel that rounds differently. Doubled, it scores the same to the
+    # last bit however the audio was batched.
+    return backend.infer(model, batch.repeat(2, axis=0) if len(batch) == 1 else batch)[: len(batch)]
+
+
+def named_scores(classes: Sequence[str], probabilities: Floats) -> list[dict[str, float]]:
+    rows = [dict(zip(classes, row, strict=True)) for row in probabilities.tolist()]
+    return [row | {DISRUPTIVE_SCORE: sum(row.get(emotion, 0.0) for emotion in DISRUPTIVE_EMOTIONS)} for row in rows]

@@ -1,6 +1,7 @@
 """`hubbub serve ser`: the windows topic to the scores topic, by way of Triton."""
 
 from hubbub_core.audio import BLOCK_SAMPLES, to_seconds
+from hubbub_core.events import Block, Window
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.kafka.relay import Relay
 from hubbub_core.kafka.topics import Topic
@@ -16,11 +17,13 @@ SECRETS_OF = ()
 def start(settings: Settings, service: Service) -> None:
     profile, _ = load_profile(settings.profile)
     backend = TritonBackend(settings.triton, profile, service)
+    SerStage(profile, backend)  # its features load now, and not while the first audio waits
     relay = Relay(
         Cluster(settings.kafka),
         service,
         source=Topic.WINDOWS,
         sink=Topic.SCORES,
+        hears=Window if profile.window_model else Block,
         new_stage=lambda: SerStage(profile, backend),
         memory_s=to_seconds(profile.window_blocks * BLOCK_SAMPLES),
     )

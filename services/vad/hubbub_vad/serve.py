@@ -1,6 +1,7 @@
 """`hubbub serve vad`: the audio topic to the windows topic."""
 
 from hubbub_core.audio import REWIND_S
+from hubbub_core.events import AudioChunk
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.kafka.relay import Relay
 from hubbub_core.kafka.topics import Topic
@@ -14,12 +15,14 @@ SECRETS_OF = ()
 
 def start(settings: Settings, service: Service) -> None:
     profile, _ = load_profile(settings.profile)
+    VadStage.of(profile)  # its gate loads now, so that one that cannot stops the start
     relay = Relay(
         Cluster(settings.kafka),
         service,
         source=Topic.AUDIO,
         sink=Topic.WINDOWS,
-        new_stage=lambda: VadStage(denoise=profile.denoise),
+        hears=AudioChunk,
+        new_stage=lambda: VadStage.of(profile),
         memory_s=REWIND_S,
     )
     service.start("relay", relay.run)

@@ -1,16 +1,20 @@
-"""The vad stage: chunks of any length in, gated blocks on the absolute grid out."""
+"""The vad stage: chunks of any length in, gated blocks or windows on the absolute grid out."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, to_floats, to_pcm, to_samples
-from hubbub_core.events import AudioChunk, AudioEvent, Block, BlockEvent
+from hubbub_core.events import AudioChunk, AudioEvent, Block, BlockEvent, Window
+from hubbub_core.profile import Gate, Profile
 from hubbub_core.spectrum import BAND_COUNT, FRAME_SAMPLES, mel_power
 from hubbub_vad.gate import is_active
 from hubbub_vad.noise import NoiseTracker
+from hubbub_vad.sieves import BlockSieve, Sieve, WindowSieve
+from hubbub_vad.speech import load_segmenter
 from hubbub_vad.wiener import denoise
 
 _MOMENTS_PER_BLOCK = 4
@@ -20,6 +24,7 @@ _SHORTEST_LONE_SAMPLES = to_samples(0.25)
 
 @dataclass(slots=True)
 class _Camera:
+    sieve: Sieve
     noise: NoiseTracker = field(default_factory=NoiseTracker)
     held: AudioChunk | None = None  # the start of a block that is not yet whole
     heard_until_sample: int = 0
@@ -28,11 +33,23 @@ class _Camera:
 
 
 class VadStage:
-    """Emits a block for all audio heard, without its samples where the gate is shut."""
+    """Emits a block for all audio heard, or given `window_blocks` a window: without samples if the gate is shut."""
 
-    def __init__(self, *, denoise: bool) -> None:
-        self._denoise = denoise
-        self._cameras: defaultdict[str, _Camera] = defaultdict(_Camera)
+    def __init__(self, *, denoise: bool, gate: Gate = Gate.ACTIVITY, window_blocks: int | None = None) -> None:
+        segmenter = load_segmenter(gate)
+
+        def new_camera() -> _Camera:
+            return _Camera(
+                WindowSieve(segmenter, window_blocks, denoise=denoise) if window_blocks else BlockSieve(segmenter)
+            )
+
+        self._denoise = denoise and not window_blocks
+        self._cameras: defaultdict[str, _Camera] = defaultdict(new_camera)
+
+    @classmethod
+    def of(cls, profile: Profile) -> Self:
+        window_blocks = profile.window_blocks if profile.window_model else None
+        return cls(denoise=profile.denoise, gate=profile.gate, window_blocks=window_blocks)
 
     def process(self, events: Iterable[AudioEvent]) -> list[BlockEvent]:
         return [result for results in self.process_each(events) for result in results]
@@ -49,7 +66,7 @@ class VadStage:
         is_a_repeat = event.end_sample < camera.heard_until_sample
         return [] if is_a_repeat else [*self._flush(camera), event]
 
-    def _hear(self, camera: _Camera, chunk: AudioChunk) -> list[Block]:
+    def _hear(self, camera: _Camera, chunk: AudioChunk) -> list[Block | Window]:
         if not len(chunk.samples):
             return []
         before_gap = self._flush(camera) if chunk.start_sample > camera.heard_until_sample else []
@@ -61,11 +78,12 @@ class VadStage:
         camera.held = chunk.between(boundary, chunk.end_sample)
         return before_gap + self._judge(camera, chunk.between(0, boundary))
 
-    def _flush(self, camera: _Camera) -> list[Block]:
+    def _flush(self, camera: _Camera) -> list[Block | Window]:
         held, camera.held = camera.held, None
-        return self._judge(camera, held) if held else []
+        judged = self._judge(camera, held) if held else []
+        return [*judged, rest] if (rest := camera.sieve.flush()) else judged
 
-    def _judge(self, camera: _Camera, chunk: AudioChunk) -> list[Block]:
+    def _judge(self, camera: _Camera, chunk: AudioChunk) -> list[Block | Window]:
         if not len(chunk.samples):
             return []
         first_index = chunk.start_sample // BLOCK_SAMPLES
@@ -76,7 +94,7 @@ class VadStage:
         levels_db = 10 * np.log10(power.sum(axis=2).max(axis=1) / noise_power.sum(axis=1) + 1e-6)
         passed = to_pcm(denoise(audio, noise_power) if self._denoise else audio)
 
-        blocks = []
+        out = []
         for row, active in enumerate(is_active(power, noise_power).tolist()):
             index = first_index + row
             start = max(index * BLOCK_SAMPLES, chunk.start_sample)
@@ -85,11 +103,13 @@ class VadStage:
             # How a sound dies away tells a shot from a door, so the block after it passes too.
             is_open = (active or camera.last_active_index == index - 1) and not lone_scrap
             samples = passed[row] if is_open else None
-            blocks.append(Block(chunk.camera, start, end, float(levels_db[row]), noise_power[row], samples))
+            block = Block(chunk.camera, start, end, float(levels_db[row]), noise_power[row], samples)
+            if sieved := camera.sieve.take(block, chunk.between(start, end).samples):
+                out.append(sieved)
             camera.judged_until_sample = end
             if active:
                 camera.last_active_index = index
-        return blocks
+        return out
 
 
 def _whole_blocks(chunk: AudioChunk) -> Floats:

@@ -1,10 +1,10 @@
-"""A Wiener filter over the tracked noise floor."""
+"""Wiener filters: over the tracked noise floor for blocks, and SciPy's for whole windows."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import irfft, rfft
 
-from hubbub_core.audio import BLOCK_SAMPLES, Floats
+from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm, to_floats, to_pcm
 from hubbub_core.spectrum import BAND_COUNT, BAND_HZ, BIN_HZ, FRAME_SAMPLES, HANN, mel_power
 
 _HOP_SAMPLES = FRAME_SAMPLES // 2
@@ -27,3 +27,13 @@ def denoise(blocks: Floats, noise_power: Floats) -> Floats:
     filtered = irfft(rfft(frames) * gain, FRAME_SAMPLES)
     overlapped: Floats = filtered[:, :-1, _HOP_SAMPLES:] + filtered[:, 1:, :_HOP_SAMPLES]
     return overlapped.reshape(len(blocks), -1)[:, :BLOCK_SAMPLES]
+
+
+def denoise_window(samples: Pcm) -> Pcm:
+    """As Mancini does: each sample moves towards its neighbours' mean, the more so the quieter they are."""
+    from scipy.signal import wiener  # slow to import, and the default profile has no use for it
+
+    audio = to_floats(samples)
+    with np.errstate(divide="ignore", invalid="ignore"):  # where the audio is flat, it has no variance
+        filtered = wiener(audio.astype(np.float64))
+    return to_pcm(np.where(np.isfinite(filtered), filtered, audio))

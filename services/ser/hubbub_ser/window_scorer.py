@@ -1,0 +1,37 @@
+"""A model of whole windows. It remembers nothing from one to the next."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm, to_floats
+from hubbub_core.profile import Features, WindowModel
+from hubbub_core.vocabulary import DISRUPTIVE_SCORE
+from hubbub_ser.aggregation import aggregate
+from hubbub_ser.backend import Backend
+from hubbub_ser.scorer import infer_alike, named_scores
+from hubbub_ser.window_features import FEATURES_OF
+
+
+class WindowScorer:
+    def __init__(self, backend: Backend, model: WindowModel, classes: Sequence[str]) -> None:
+        self._backend, self._model, self._classes = backend, model, classes
+        self._features_of = FEATURES_OF[model.features]
+        self._features_of(np.ones(BLOCK_SAMPLES, np.float32))  # librosa's first call takes seconds
+
+    def score(self, windows: Sequence[Pcm]) -> list[dict[str, float]]:
+        """For one to MAX_BATCH windows."""
+        name, rows = self._model.name, [self._features_of(to_floats(samples)) for samples in windows]
+        if self._model.features is Features.VOICE:  # these differ in length, so they cannot share a request
+            return self._named(np.vstack([self._backend.infer(name, row[None]) for row in rows]))
+        return self._named(infer_alike(self._backend, name, np.stack(rows)))
+
+    def _named(self, answers: Floats) -> list[dict[str, float]]:
+        if not (ensemble := self._model.ensemble):
+            return named_scores(self._classes, answers)
+        ways = aggregate(ensemble, answers)
+        names = [*map(str, ways), DISRUPTIVE_SCORE]
+        return [
+            dict(zip(names, row, strict=True))
+            for row in np.column_stack([*ways.values(), ways[ensemble.aggregation]]).tolist()
+        ]

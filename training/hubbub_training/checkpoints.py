@@ -1,0 +1,19 @@
+"""What lets a run go on where it stopped."""
+
+import hashlib
+from pathlib import Path
+
+import torch
+
+
+def fingerprint(*facts: object) -> str:
+    """For the name of a checkpoint, so that it is resumed only by the very run that wrote it."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+
+
+def save(state: object, path: Path) -> None:
+    """Whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_suffix(".part")
+    torch.save(state, unfinished)
+    unfinished.replace(path)

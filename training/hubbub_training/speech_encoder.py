@@ -1,0 +1,99 @@
+"""The `encoder` recipe: a frozen Whisper encoder, run on the clip's own length, under a linear head."""
+
+import hashlib
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import structlog
+import torch
+from torch import Tensor, nn
+
+from hubbub_core.audio import Floats, to_floats, to_samples
+from hubbub_core.profile import Features, WindowModel
+from hubbub_ser.window_features import voice
+from hubbub_training.checkpoints import fingerprint, save
+from hubbub_training.fit import fast_arithmetic, has_bfloat16
+from hubbub_training.folds import Fold
+from hubbub_training.linear_head import fit_head
+from hubbub_training.study import Clips, Learnt
+from hubbub_training.whisper import MelPower, load_encoder, mean_and_deviation
+
+_BATCH_SAMPLES = to_samples(24)
+_LOG_EVERY_CLIPS = 200
+
+log = structlog.get_logger()
+
+
+class EncoderRecipe:
+    def __init__(self, backbone: str) -> None:
+        self.model = WindowModel(name="hubbub_speech_encoder", features=Features.VOICE)
+        self.input_shape: tuple[int, ...] = (-1,)
+        self.plan: dict[str, object] = {"recipe": "encoder", "backbone": backbone}
+        self._whisper = LayerSummaries(backbone)
+        self._summaries: Tensor | None = None
+
+    def learn(self, clips: Clips, fold: Fold, checkpoint: Path) -> Learnt:
+        if self._summaries is None:  # the encoder is frozen, so all folds share them
+            self._summaries = self._summarise(clips, checkpoint.with_name(f"summaries-{fingerprint(self.plan)}"))
+        head = fit_head(self._summaries[fold.train], clips.truth[fold.train], fold.groups)
+        chosen = {"layers": list(self._whisper.summarised[head.layers]), "penalty": head.penalty}
+        return Learnt(nn.Sequential(self._whisper, head), head(self._summaries[fold.test]), [], chosen)
+
+    def _summarise(self, clips: Clips, cache: Path) -> Tensor:
+        """This is nearly all the work, so each clip's result is kept, for any protocol that has the clip."""
+        paths = [cache / hashlib.sha256(samples.tobytes()).hexdigest()[:24] for samples in clips.audio]
+        waiting: defaultdict[int, dict[Path, Floats]] = defaultdict(dict)  # by length
+        for path, samples in zip(paths, clips.audio, strict=True):
+            if not path.exists():
+                waveform = voice(to_floats(samples))
+                waiting[len(waveform)][path] = waveform
+        # Autocast would convert frozen weights anew for each batch.
+        self._whisper.hold_matrices_as(torch.bfloat16 if has_bfloat16() else torch.float32)
+        left = sum(map(len, waiting.values()))
+        for length, waveforms in waiting.items():
+            names, size = list(waveforms), _BATCH_SAMPLES // length
+            for batch in (names[start : start + size] for start in range(0, len(names), size)):
+                with fast_arithmetic():
+                    summaries = self._whisper(torch.from_numpy(np.stack([waveforms[name] for name in batch])))
+                for name, summary in zip(batch, summaries, strict=True):
+                    save(summary.half(), name)
+                if (left := left - len(batch)) % _LOG_EVERY_CLIPS < len(batch):
+                    log.info("encoding", clips_left=left)
+        self._whisper.hold_matrices_as(torch.float32)
+        return torch.stack([torch.load(path) for path in paths]).float()
+
+
+class LayerSummaries(nn.Module):
+    """(clip, sample) to (clip, layer, feature): the mean and deviation over time of the middle half of the layers.
+
+    Earlier layers know little more than the spectrum, and the last ones mostly the words.
+    """
+
+    def __init__(self, name_or_folder: str) -> None:
+        super().__init__()
+        encoder = load_encoder(name_or_folder).float()
+        depth = len(encoder.layers)
+        self.summarised = range(depth // 4 + 1, max(3 * depth // 4, 1) + 1)  # counted from 1
+        self.mel_power = MelPower(encoder.config.num_mel_bins)
+        self.convolutions = nn.Sequential(encoder.conv1, nn.GELU(), encoder.conv2, nn.GELU())
+        self.positions = encoder.embed_positions.weight
+        self.layers = encoder.layers[: self.summarised[-1]]
+        self.eval().requires_grad_(False)
+
+    def forward(self, waveforms: Tensor) -> Tensor:
+        log_mel = torch.log10(self.mel_power(waveforms).clamp(min=1e-10))
+        log_mel = torch.maximum(log_mel, log_mel.amax(dim=(1, 2), keepdim=True) - 8) / 4 + 1
+        tokens = self.convolutions(log_mel).transpose(1, 2).float()
+        tokens = tokens + self.positions[: tokens.shape[1]]
+        summaries = []
+        for number, layer in enumerate(self.layers, 1):
+            tokens = layer(tokens, None)
+            if number in self.summarised:
+                summaries.append(mean_and_deviation(tokens))
+        return torch.stack(summaries, dim=1)
+
+    def hold_matrices_as(self, dtype: torch.dtype) -> None:
+        for module in self.layers.modules():
+            if isinstance(module, nn.Linear):
+                module.to(dtype)
