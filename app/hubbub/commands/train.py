@@ -100,7 +100,8 @@ def _study_tables(study: "Study") -> str:
 
 
 def _how_to_use(options: Namespace) -> str:
-    return f"Use it with --profile {options.out}"
+    is_bare = len(options.out.parts) == 1  # a folder called thesis must not be taken for the shipped profile
+    return f"Use it with --profile {'./' * is_bare}{options.out}"
 
 
 _RECIPES = {"default": _default, "thesis": _thesis, "ast": _ast, "encoder": _encoder}

@@ -27,11 +27,11 @@ class _Scaled(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, columns: list[int], scaler: StandardScaler) -> None:
+    def __init__(self, columns: list[int], scaler: StandardScaler, dtype: torch.dtype) -> None:
         super().__init__()
         self.register_buffer("columns", torch.tensor(columns))
-        self.register_buffer("mean", torch.tensor(scaler.mean_, dtype=torch.float32))
-        self.register_buffer("deviation", torch.tensor(scaler.scale_, dtype=torch.float32))
+        self.register_buffer("mean", torch.tensor(scaler.mean_, dtype=dtype))
+        self.register_buffer("deviation", torch.tensor(scaler.scale_, dtype=dtype))
 
     def forward(self, features: Tensor) -> Tensor:
         return (features.index_select(-1, self.columns) - self.mean) / self.deviation
@@ -43,7 +43,7 @@ class Cnn(nn.Module):
     def __init__(self, columns: list[int], train: Examples, initializer: str) -> None:
         super().__init__()
         frames = train.cepstra[:, :, columns].reshape(-1, len(columns))
-        self.scaled = _Scaled(columns, StandardScaler().fit(frames))
+        self.scaled = _Scaled(columns, StandardScaler().fit(frames), torch.float32)
         self.layers = nn.Sequential(
             *_block(len(columns), 256, dropout=0.6),
             *_block(256, 128, dropout=0.5),
@@ -128,7 +128,10 @@ def fit_svm(columns: list[int], train: Examples, chosen: Hyperparameters, seed: 
 
 
 class Svm(nn.Module):
-    """A fitted SVM as plain tensor operations, so that it shares a graph, and a GPU, with the CNNs."""
+    """A fitted SVM as plain tensor operations, so that it shares a graph, and a GPU, with the CNNs.
+
+    In double precision: its margin is a small sum of thousands of large terms, and would vary with the batch.
+    """
 
     vectors: Tensor
     weights: Tensor
@@ -137,22 +140,22 @@ class Svm(nn.Module):
         super().__init__()
         [calibrated] = fitted[-1].calibrated_classifiers_
         machine, [platt] = calibrated.estimator, calibrated.calibrators
-        self.scaled = _Scaled(columns, fitted[0])
+        self.scaled = _Scaled(columns, fitted[0], torch.float64)
         self._gamma = float(machine.gamma) if machine.kernel == "rbf" else None
         self._bias, self._slope, self._shift = float(machine.intercept_[0]), float(platt.a_), float(platt.b_)
         vectors, weights = (machine.support_vectors_, machine.dual_coef_) if self._gamma else (machine.coef_, [[1]])
-        self.register_buffer("vectors", torch.tensor(vectors, dtype=torch.float32))
-        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32).T)
+        self.register_buffer("vectors", torch.tensor(vectors, dtype=torch.float64))
+        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float64).T)
 
     def forward(self, cepstra: Tensor) -> tuple[Tensor, Tensor]:
         """The probability and the vote. Near the boundary they may disagree, as in scikit-learn."""
-        points = self.scaled(cepstra.mean(dim=1))
+        points = self.scaled(cepstra.double().mean(dim=1))
         kernel = points @ self.vectors.T
         if self._gamma:
             distances = (points**2).sum(dim=1, keepdim=True) - 2 * kernel + (self.vectors**2).sum(dim=1)
             kernel = torch.exp(-self._gamma * distances)
         margin = (kernel @ self.weights)[:, 0] + self._bias
-        return torch.sigmoid(-self._slope * margin - self._shift), (margin > 0).float()
+        return torch.sigmoid(-self._slope * margin - self._shift).float(), (margin > 0).float()
 
     def answer(self, cepstra: Tensor) -> Tensor:
         vote: Tensor = self(cepstra)[1]
