@@ -16,6 +16,7 @@ stack: .venv/serve
 
 test: .venv/everything
 	-sh tools/install_servers.sh
+	-sh tools/install_ina.sh
 	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile --no-loadscope-reorder $(ARGS)
 
 images: .venv/serve
@@ -48,5 +49,5 @@ $(BIN)/uv:
 	@touch $@ .venv/product
 
 .venv/everything: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[serve,train,dev]'
+	$(INSTALL) --editable '.[serve,train,ina,dev]'
 	@touch $@ .venv/product .venv/serve

@@ -7,7 +7,7 @@ images:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-profile: default
+profile: default  # or thesis
 sensitivity: normal
 clipHours: 72
 

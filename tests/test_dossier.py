@@ -6,9 +6,11 @@ from hypothesis import strategies as st
 
 from hubbub_alerting.dossier import Dossier
 from hubbub_alerting.fleet import Fleet
+from hubbub_alerting.herald import Herald
 from hubbub_alerting.stage import no_tags
-from hubbub_core.events import AlarmEnded, AlarmRaised, Gap, Overdue, StateChanged
+from hubbub_core.events import AlarmEnded, AlarmRaised, Gap, Overdue, Scored, StateChanged
 from hubbub_core.kafka.wire import Message
+from hubbub_core.profile import load_profile
 from hubbub_core.settings import Settings
 from hubbub_core.vocabulary import CameraState
 from tests.support.feed import Feed, undisturbed
@@ -64,6 +66,22 @@ def test_a_silent_camera_is_unheard_until_it_is_heard_again_and_its_gap_is_told(
     assert [type(it) for it in news if not isinstance(it, StateChanged)] == [AlarmRaised, AlarmEnded, Gap]
     assert Gap("a", before[-1].end_sample, after[0].start_sample) in news
     assert len(orders) == 1
+
+
+def test_the_curve_of_a_profile_with_long_windows_holds_each_score_over_its_window():
+    fleet = Fleet(Settings(), load_profile("thesis")[0])
+    dossier, windows = (
+        Dossier(0),
+        [Scored("a", 80_000 * n, 80_000 * (n + 1), 0, {"disruptive": it}) for n, it in enumerate([0.2, 0.9])],
+    )
+    [raised] = [
+        it
+        for window in windows
+        for it in dossier.apply(Message(window), "a", fleet, no_tags)[0]
+        if isinstance(it, AlarmRaised)
+    ]
+    [curve] = Herald(fleet).tell(raised).data.curves
+    assert curve.points == [(-9.5 + step / 2, 0.2 if step < 10 else 0.9) for step in range(20)]
 
 
 def test_a_time_out_that_was_overtaken_by_audio_does_nothing(apply, scores):

@@ -32,7 +32,7 @@ class _Version(argparse.Action):
 
 def _parser() -> argparse.ArgumentParser:
     model = _Parser(add_help=False)
-    model.add_argument("--profile", help="default, or a folder that `hubbub train` wrote")
+    model.add_argument("--profile", help="default, thesis, or a folder that `hubbub train` wrote")
     sensitivity = _Parser(add_help=False)
     sensitivity.add_argument(
         "--sensitivity", choices=list(map(str, Sensitivity)), help="higher catches more, and cries wolf more"

@@ -11,7 +11,7 @@ from kafka import KafkaConsumer, TopicPartition
 from pydantic import ValidationError
 
 from hubbub_core import notices
-from hubbub_core.audio import BLOCK_SAMPLES, to_seconds
+from hubbub_core.audio import BLOCK_SAMPLES, MOST_WINDOW_BLOCKS, to_seconds
 from hubbub_core.errors import HubbubError
 from hubbub_core.events import AudioChunk, AudioEvent, AudioStopped, Scored, StateChanged
 from hubbub_core.kafka.cluster import TIMEOUT_MS, Cluster, partitions_of, read_to_end
@@ -82,7 +82,8 @@ class Replay:
 
     def _keep_pace(self) -> None:
         self._progress_s = time.monotonic()
-        while sum(map(len, self._unscored.values())) > _MOST_UNSCORED_CHUNKS + 2 * len(self._unscored):
+        held = MOST_WINDOW_BLOCKS + 1  # of each camera, by vad, until its window is whole
+        while sum(map(len, self._unscored.values())) > _MOST_UNSCORED_CHUNKS + held * len(self._unscored):
             self._listen()
 
     def _listen(self) -> None:

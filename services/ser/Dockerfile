@@ -7,7 +7,7 @@ RUN --mount=type=secret,id=ca sh docker/build.sh ser
 
 FROM $BASE
 COPY --from=build /image/ /
-ENV PATH=/opt/hubbub/bin:$PATH
+ENV PATH=/opt/hubbub/bin:$PATH HOME=/tmp
 USER 10001:10001
 WORKDIR /data
 ENTRYPOINT ["hubbub"]

@@ -16,6 +16,9 @@ from pathlib import Path
 import psutil
 
 from hubbub.commands.demo import RECORDING
+from hubbub_core.events import Scored
+from hubbub_core.kafka.topics import Lane, Topic
+from hubbub_core.kafka.wire import decode
 from hubbub_ingest.files import read_whole
 from tests.support.audio import seconds
 from tests.support.cameras import RtspServer
@@ -75,6 +78,17 @@ def inside(replica):
     return next(it for it in psutil.Process(replica.process.pid).children(recursive=True) if it.name() == "hubbub")
 
 
+def stop_all(deployment):
+    for replica in deployment.replicas.values():
+        inside(replica).terminate()
+        assert replica.process.wait(30) == 0, replica.log()
+
+
+def scored_by_thesis(deployment):
+    events = (decode(it.value, Topic.SCORES, Lane.LIVE).event for it in deployment.records(Topic.SCORES))
+    return any(isinstance(it, Scored) and it.scores and "bang" not in it.scores for it in events)
+
+
 def main(folder, base):
     buildah, demo = Buildah(folder), read_whole(RECORDING)
     buildah.make_base(base or folder / "base")
@@ -95,10 +109,18 @@ def main(folder, base):
             wait_until(lambda: admin.get(f"/api/v1/alarms/{alarm['id']}/spectrogram").is_success, deployment.logs)
             admin.submit("/act", verb="test_alarm", camera="a")
             deployment.wait_for("raised", test=True)
+            stop_all(deployment)
+
+            # The thesis profile loads packages and files that the default one never touches.
+            deployment.config.write_text(json.dumps(json.loads(deployment.config.read_text()) | {"profile": "thesis"}))
             for replica in deployment.replicas.values():
-                inside(replica).terminate()
-                assert replica.process.wait(30) == 0, replica.log()
-    print(f"All five ran as user {USER}, took a scream from a camera to the console, and stopped cleanly.")
+                replica.start()
+            camera.play(seconds(demo, 0, 35))
+            wait_until(lambda: scored_by_thesis(deployment), deployment.logs, every_s=1)
+            stop_all(deployment)
+    print(
+        f"All five ran as user {USER}, took a scream from a camera to the console, scored with the thesis profile too, and stopped cleanly."
+    )
 
 
 if __name__ == "__main__":

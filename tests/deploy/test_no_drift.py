@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from hubbub.cli import _parser
-from hubbub_core.profile import SHIPPED_REPOSITORY
+from hubbub_core.profile import SHIPPED_REPOSITORY, load_profile
 from hubbub_core.server_settings import WebhookSettings
 from hubbub_core.settings import CameraSettings
 from hubbub_core.settings_file import load_settings
@@ -83,9 +83,6 @@ def test_compose_publishes_on_loopback_only_checks_every_health_and_needs_no_gpu
     assert all(it["healthcheck"]["test"] for it in plain.values())
     assert "deploy" not in plain["triton"]
     assert with_gpu["triton"]["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
-    assert {compose(HUBBUB_PROFILE="x")["services"][it]["environment"]["HUBBUB_PROFILE"] for it in ALL_SERVICES} == {
-        "x"
-    }
 
 
 @pytest.mark.parametrize("values", [FULL, SINGLE_NODE], ids=["full", "single node"])
@@ -143,15 +140,26 @@ def test_only_those_who_need_a_secret_are_given_it():
     )
 
 
-def test_the_chart_s_schema_knows_the_product_s_keys_kinds_and_profiles():
+def test_the_chart_s_schema_knows_the_product_s_keys_and_kinds():
     schema = json.loads((CHART / "values.schema.json").read_text())
     camera, webhook = (schema["definitions"][name]["properties"] for name in ("camera", "webhook"))
     assert camera.keys() == CameraSettings.model_fields.keys()
     assert webhook.keys() == WebhookSettings.model_fields.keys() - {"secret", "ca_file", "cert_file", "key_file"}
     assert set(camera["kinds"]["items"]["enum"]) == set(Kind)
-    assert set(schema["properties"]["profile"]["enum"]) == {
-        it.name.split(".")[0] for it in SHIPPED_REPOSITORY.glob("*.profile.json")
-    }
+
+
+@pytest.mark.parametrize(
+    "profile", [*(it.name.split(".")[0] for it in SHIPPED_REPOSITORY.glob("*.profile.json")), "thesis:threshold=0.7"]
+)
+def test_the_profile_is_one_setting_for_every_service(profile):
+    objects, services = (
+        rendered(*FULL, "--set-string", f"profile={profile}"),
+        compose(HUBBUB_PROFILE=profile)["services"],
+    )
+    for service in ALL_SERVICES:
+        assert YAML().load(objects["ConfigMap", service]["data"]["hubbub.yaml"])["profile"] == profile
+        assert services[service]["environment"]["HUBBUB_PROFILE"] == profile
+    assert load_profile(profile)[0].rules
 
 
 def test_kafka_itself_accepts_both_broker_configurations(servers, tmp_path):

@@ -18,9 +18,11 @@ News = AlarmEvent | StateChanged | Gap
 _CURVE_BLOCKS = 20
 
 
-def evidence(recent: Sequence[Scored], rule: Rule, index: int) -> float:
-    """At that block. One that was dropped or never heard counts as zero."""
-    return sum(it.scores.get(rule.score, 0) for it in recent if index - rule.blocks < it.index <= index) / rule.blocks
+def _evidence(recent: Sequence[Scored], rule: Rule, index: int) -> float:
+    """At that block. One that was dropped or never heard counts as zero, and a long window in each of its blocks."""
+    after_sample = (index + 1 - rule.blocks) * BLOCK_SAMPLES
+    counted = [it for it in recent if it.index <= index and it.end_sample > after_sample][-rule.blocks :]
+    return sum(it.scores.get(rule.score, 0) for it in counted) / rule.blocks
 
 
 class Herald:
@@ -73,9 +75,9 @@ class Herald:
 
     def _curves(self, alarm: AlarmRaised) -> list[notices.Curve]:
         def points(rule: Rule) -> list[tuple[float, float]]:
-            last = alarm.lead_up[-1].index
+            last = (alarm.raised_sample - 1) // BLOCK_SAMPLES
             return [
-                (to_seconds((index - last) * BLOCK_SAMPLES), round(evidence(alarm.lead_up, rule, index), 4))
+                (to_seconds((index - last) * BLOCK_SAMPLES), round(_evidence(alarm.lead_up, rule, index), 4))
                 for index in range(last + 1 - _CURVE_BLOCKS, last + 1)
             ]
 
