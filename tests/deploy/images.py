@@ -118,9 +118,7 @@ def main(folder, base):
             camera.play(seconds(demo, 0, 35))
             wait_until(lambda: scored_by_thesis(deployment), deployment.logs, every_s=1)
             stop_all(deployment)
-    print(
-        f"All five ran as user {USER}, took a scream from a camera to the console, scored with the thesis profile too, and stopped cleanly."
-    )
+    print(f"All five ran as user {USER}, took a scream to the console, scored with both profiles, and stopped cleanly.")
 
 
 if __name__ == "__main__":

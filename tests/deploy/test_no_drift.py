@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+from ruamel.yaml import YAML
 
 from hubbub.cli import _parser
 from hubbub_core.profile import SHIPPED_REPOSITORY, load_profile
