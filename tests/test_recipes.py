@@ -176,6 +176,7 @@ def test_a_trained_model_is_served_as_the_emotion_model(manifest, backbones, tmp
     outcome = hubbub_cli("train", manifest, "--recipe", name, "--backbone", backbones[name], "--out", tmp_path, *flags)
     assert (outcome.status, load_profile(tmp_path)[0].classes) == (0, tuple(PITCH_HZ))
     assert json.loads((tmp_path / "report.json").read_text())["pooled"]["clips"] == 6
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == load_profile(tmp_path)[0].models
     assert (tmp_path / "learning-curves.png").exists() == (name == "ast")
 
     ride = write_audio(tmp_path / "ride.wav", np.concatenate([tone(5, 3_000, -20), tone(2, 200, -20)]) + noise(7, -50))
@@ -194,10 +195,10 @@ def test_a_trained_model_is_served_as_the_emotion_model(manifest, backbones, tmp
 def test_folds_give_a_report_with_pictures_and_resume(manifest, backbones, tmp_path, hubbub_cli):
     command = ["train", manifest, "--recipe", "encoder", "--backbone", backbones["encoder"], "--out", tmp_path]
     first, again = hubbub_cli(*command, "--folds", "random:3"), hubbub_cli(*command, "--folds", "random:3")
-    report = json.loads((tmp_path / "random-3" / "report.json").read_text())
+    report = json.loads((tmp_path / "random-3.report.json").read_text())
     assert report["pooled"]["confusion"] == (12 * np.eye(3)).tolist()
     assert "SAME SPEAKERS" in report["protocol"] in first.out
-    assert (tmp_path / "random-3" / "confusion.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "random-3.confusion.png").read_bytes().startswith(b"\x89PNG")
     assert (first.err.count('"fold"'), again.err.count('"fold"')) == (3, 0)
     assert first.out.splitlines()[:-1] == again.out.splitlines()[:-1]
     assert "g of CO2" in first.out.splitlines()[-1]

@@ -6,13 +6,18 @@ import numpy as np
 import pytest
 
 from hubbub.pipeline import Model
-from hubbub_core.events import Block, Scored
+from hubbub_core.events import Block, Scored, Window
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import Message, decode
+from hubbub_core.server_settings import TritonSettings
+from hubbub_core.service import Service
 from hubbub_ingest.files import read_whole
+from hubbub_ser.stage import SerStage
+from hubbub_ser.triton_backend import TritonBackend
 from tests.support.audio import noise, seconds, write_audio
 from tests.support.feed import Feed, deliver, undisturbed
 from tests.support.process import http_get, wait_until
+from tests.support.servers import Triton
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +77,18 @@ def test_audio_from_a_vad_with_another_profile_is_a_dead_letter_and_not_silently
     deliver(deployment.cluster, lambda publisher: [publisher.message(Topic.WINDOWS, Lane.LIVE, Message(block))])
     [letter] = wait_until(lambda: deployment.records(Topic.DEAD_LETTERS), deployment.logs)
     assert "another profile" in repr(letter)
+
+
+def test_triton_serves_a_folder_just_as_train_left_it(shared, ride, hubbub_cli, tmp_path):
+    (tmp_path / "clips").mkdir()
+    for clip in (shared / "corpus" / "ravdess").glob("03-01-0[25]-01-*-[02]3.opus"):
+        (tmp_path / "clips" / clip.name).symlink_to(clip)
+    flags = ["--recipe", "thesis", "--cells", "1.1,5.1", "--epochs", 1, "--out", tmp_path / "mine"]
+    assert hubbub_cli("train", tmp_path / "clips", *flags).status == 0
+    model, windows = Model.load(tmp_path / "mine"), [Window("a", 0, 80_000, 0, seconds(ride, 5, 10))]
+    with Triton(tmp_path, repository=tmp_path / "mine").launch() as triton:
+        triton.wait_until_ready()
+        backend = TritonBackend(TritonSettings(**triton.settings), model.profile, Service("test", patience_s=0))
+        served = SerStage(model.profile, backend).process(windows)
+    assert served == SerStage(model.profile, model.backend).process(windows)
+    assert served[0].scores

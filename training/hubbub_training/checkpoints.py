@@ -1,4 +1,7 @@
-"""What lets a run go on where it stopped."""
+"""What lets a run go on where it stopped.
+
+All that a run keeps is a plain file in its folder: Triton takes any folder there for a model, and then fails to start.
+"""
 
 import hashlib
 from pathlib import Path

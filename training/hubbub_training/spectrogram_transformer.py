@@ -9,7 +9,7 @@ import numpy as np
 import timm
 import torch
 from scipy.signal import fftconvolve, resample_poly
-from timm.layers import Attention
+from timm.layers.attention import Attention
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 

@@ -20,7 +20,7 @@ from hubbub_training.study import Clips, Learnt
 from hubbub_training.whisper import MelPower, load_encoder, mean_and_deviation
 
 _BATCH_SAMPLES = to_samples(24)
-_LOG_EVERY_CLIPS = 200
+_SAVE_EVERY_CLIPS = 200
 
 log = structlog.get_logger()
 
@@ -35,19 +35,20 @@ class EncoderRecipe:
 
     def learn(self, clips: Clips, fold: Fold, checkpoint: Path) -> Learnt:
         if self._summaries is None:  # the encoder is frozen, so all folds share them
-            self._summaries = self._summarise(clips, checkpoint.with_name(f"summaries-{fingerprint(self.plan)}"))
+            self._summaries = self._summarise(clips, checkpoint.with_name(f"summaries-{fingerprint(self.plan)}.pt"))
         head = fit_head(self._summaries[fold.train], clips.truth[fold.train], fold.groups)
         chosen = {"layers": list(self._whisper.summarised[head.layers]), "penalty": head.penalty}
         return Learnt(nn.Sequential(self._whisper, head), head(self._summaries[fold.test]), [], chosen)
 
     def _summarise(self, clips: Clips, cache: Path) -> Tensor:
         """This is nearly all the work, so each clip's result is kept, for any protocol that has the clip."""
-        paths = [cache / hashlib.sha256(samples.tobytes()).hexdigest()[:24] for samples in clips.audio]
-        waiting: defaultdict[int, dict[Path, Floats]] = defaultdict(dict)  # by length
-        for path, samples in zip(paths, clips.audio, strict=True):
-            if not path.exists():
+        known: dict[str, Tensor] = torch.load(cache) if cache.exists() else {}
+        keys = [hashlib.sha256(samples.tobytes()).hexdigest()[:24] for samples in clips.audio]
+        waiting: defaultdict[int, dict[str, Floats]] = defaultdict(dict)  # by length
+        for key, samples in zip(keys, clips.audio, strict=True):
+            if key not in known:
                 waveform = voice(to_floats(samples))
-                waiting[len(waveform)][path] = waveform
+                waiting[len(waveform)][key] = waveform
         # Autocast would convert frozen weights anew for each batch.
         self._whisper.hold_matrices_as(torch.bfloat16 if has_bfloat16() else torch.float32)
         left = sum(map(len, waiting.values()))
@@ -56,12 +57,13 @@ class EncoderRecipe:
             for batch in (names[start : start + size] for start in range(0, len(names), size)):
                 with fast_arithmetic():
                     summaries = self._whisper(torch.from_numpy(np.stack([waveforms[name] for name in batch])))
-                for name, summary in zip(batch, summaries, strict=True):
-                    save(summary.half(), name)
-                if (left := left - len(batch)) % _LOG_EVERY_CLIPS < len(batch):
+                known.update(zip(batch, summaries.half(), strict=True))
+                left -= len(batch)
+                if not left or len(known) % _SAVE_EVERY_CLIPS < len(batch):
+                    save(known, cache)
                     log.info("encoding", clips_left=left)
         self._whisper.hold_matrices_as(torch.float32)
-        return torch.stack([torch.load(path) for path in paths]).float()
+        return torch.stack([known[key] for key in keys]).float()
 
 
 class LayerSummaries(nn.Module):

@@ -60,8 +60,8 @@ class Study:
     chosen: dict[str, dict[str, object]]
 
 
-def cross_validate(recipe: Recipe, protocol: Protocol, out: Path) -> tuple[Study, Path]:
-    """Exports no model. Run it again to resume. Returns the report and its folder."""
+def cross_validate(recipe: Recipe, protocol: Protocol, out: Path) -> tuple[Study, str]:
+    """Exports no model. Run it again to resume. Returns the report, and how its files' names begin."""
     clips, results = _read(protocol), []
     for fold in protocol.folds:
         checkpoint = _checkpoint(recipe, clips, fold, out)
@@ -70,8 +70,8 @@ def cross_validate(recipe: Recipe, protocol: Protocol, out: Path) -> tuple[Study
             save(_result(recipe.learn(clips, fold, checkpoint)), finished)
         results.append(torch.load(finished))
     corpora = "+".join(sorted({plain(it.corpus) for it in protocol.recordings} - {""}))
-    folder = out / "-".join(filter(None, [corpora[:100], protocol.name]))
-    return _report(recipe, protocol, clips, results, folder), folder
+    prefix = "-".join(filter(None, [corpora[:100], protocol.name])) + "."
+    return _report(recipe, protocol, clips, results, out, prefix), prefix
 
 
 def train_and_export(recipe: Recipe, protocol: Protocol, out: Path) -> Study | None:
@@ -83,7 +83,7 @@ def train_and_export(recipe: Recipe, protocol: Protocol, out: Path) -> Study | N
     if not len(fold.test):
         save_learning_curves({fold.name: learnt.history} if learnt.history else {}, out / "learning-curves.png")
         return None
-    return _report(recipe, protocol, clips, [_result(learnt)], out)
+    return _report(recipe, protocol, clips, [_result(learnt)], out, "")
 
 
 def _read(protocol: Protocol) -> Clips:
@@ -96,7 +96,7 @@ def _checkpoint(recipe: Recipe, clips: Clips, fold: Fold, out: Path) -> Path:
     data = [zlib.crc32(samples.tobytes()) for samples in clips.audio], clips.truth.tolist()
     plan = recipe.plan | {"epochs": None}  # so that a run with more of them goes on from here
     name = fingerprint(recipe.model.name, plan, data, fold.train.tolist(), fold.groups.tolist())
-    return out / "checkpoints" / f"{name}.pt"
+    return out / f"checkpoint-{name}.pt"
 
 
 def _result(learnt: Learnt) -> dict[str, typing.Any]:
@@ -104,7 +104,7 @@ def _result(learnt: Learnt) -> dict[str, typing.Any]:
 
 
 def _report(
-    recipe: Recipe, protocol: Protocol, clips: Clips, results: list[dict[str, typing.Any]], folder: Path
+    recipe: Recipe, protocol: Protocol, clips: Clips, results: list[dict[str, typing.Any]], out: Path, prefix: str
 ) -> Study:
     by_name = {fold.name: result for fold, result in zip(protocol.folds, results, strict=True)}
 
@@ -119,9 +119,8 @@ def _report(
         folds={fold.name: figures([fold]) for fold in protocol.folds},
         chosen={name: it["chosen"] for name, it in by_name.items() if it["chosen"]},
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.json").write_text(json.dumps(asdict(study), indent=2) + "\n")
-    save_confusion(study.pooled.confusion, protocol.classes, protocol.description, folder / "confusion.png")
+    (out / f"{prefix}report.json").write_text(json.dumps(asdict(study), indent=2) + "\n")
+    save_confusion(study.pooled.confusion, protocol.classes, protocol.description, out / f"{prefix}confusion.png")
     histories = {name: it["history"] for name, it in by_name.items() if it["history"]}
-    save_learning_curves(histories, folder / "learning-curves.png")
+    save_learning_curves(histories, out / f"{prefix}learning-curves.png")
     return study

@@ -83,8 +83,8 @@ def _study(options: Namespace, sources: Sources, load_recipe: Callable[[], "Reci
     kind, count = options.folds
     protocol = make_protocol(sources, kind, count, options.seed)
     if kind:
-        study, folder = cross_validate(load_recipe(), protocol, options.out)
-        return f"{_study_tables(study)}\n\nThe report and its pictures are in {folder}"
+        study, prefix = cross_validate(load_recipe(), protocol, options.out)
+        return f"{_study_tables(study)}\n\nThe report and its pictures are {options.out / prefix}*"
     tested = train_and_export(load_recipe(), protocol, options.out)
     return f"{_study_tables(tested) if tested else 'There is no test split to measure on.'}\n\n{_how_to_use(options)}"
 

@@ -67,7 +67,7 @@ def train(sources: Sources, out: Path, cells: list[Cell], plan: Plan) -> Outcome
     needed = {corpus for cell in cells for corpus in cell.corpora}
     examples = make_examples([it for it in clips if it.corpus in needed], noises, plan.seed)
 
-    trainer = _Trainer(plan, out / "checkpoints")
+    trainer = _Trainer(plan, out)
     members, results, histories = [], {}, {}
     for cell in cells:
         learn_from = examples.of(cell.corpora, TRAIN, with_noisy=cell.is_noisy)
@@ -141,7 +141,7 @@ def _votes(member: Cnn | Svm, examples: Examples) -> np.ndarray:
 @dataclass(frozen=True, slots=True)
 class _Trainer:
     plan: Plan
-    checkpoints: Path
+    out: Path
 
     def fit(
         self, cell: Cell, learn_from: Examples, validation: Examples | None, chosen: Hyperparameters
@@ -183,4 +183,4 @@ class _Trainer:
     def _path(self, cell: Cell, learn_from: Examples, validation: Examples | None, chosen: Hyperparameters) -> Path:
         data = [(zlib.crc32(it.cepstra.data), it.is_disruptive.tolist()) for it in (learn_from, validation) if it]
         name = fingerprint(self.plan.epochs, self.plan.seed, sorted(chosen.items()), data)
-        return self.checkpoints / f"{cell.id}-{name}.pt"
+        return self.out / f"checkpoint-{cell.id}-{name}.pt"
