@@ -101,7 +101,7 @@ def test_a_misplaced_url_is_refused_without_its_password(hubbub_cli, arguments):
 @pytest.mark.parametrize(
     ("arguments", "says"),
     [
-        (["demo", "--profile", "nonsense"], "nonsense: neither a profile (default)"),
+        (["demo", "--profile", "nonsense"], "nonsense: neither a profile (default, thesis)"),
         (["run", "absent.yaml"], "absent.yaml: No such file"),
         (["run", "empty.yaml"], "empty.yaml: cameras: there is no enabled camera"),
         (["demo", "--clips", "empty.yaml"], "empty.yaml: cannot make the clips folder"),
