@@ -9,7 +9,6 @@ from pathlib import Path
 import av
 import jinja2
 import numpy as np
-from matplotlib.image import imsave
 
 from hubbub.pipeline import Event
 from hubbub.recording import Alarm, clock
@@ -17,6 +16,7 @@ from hubbub.timeline import Strip, Timeline
 from hubbub_alerting.clips import Clip
 from hubbub_core.audio import SAMPLE_RATE_HZ, Pcm, to_seconds
 from hubbub_core.events import AlarmEnded, AlarmRaised, AudioChunk, Scored
+from hubbub_core.picture import spectrogram_jpeg
 from hubbub_core.profile import Profile, Trigger
 from hubbub_core.spectrum import BAND_COUNT, BAND_HZ
 from hubbub_core.vocabulary import Kind, Sensitivity
@@ -99,10 +99,6 @@ class Report:
 
 
 def _panel(strip: Strip) -> Panel:
-    picture = io.BytesIO()
-    level_db = 10 * np.log10(strip.power.T + 1e-12)
-    loudest_db = max(float(np.quantile(level_db, 0.999)), -70)
-    imsave(picture, level_db, loudest_db - 65, loudest_db, "magma", "jpeg", "lower", pil_kwargs={"quality": 85})
     curves = {}
     for kind, evidence in strip.evidence.items():
         edges = np.linspace(0, 1_000, len(evidence) + 1)[1:]
@@ -111,7 +107,7 @@ def _panel(strip: Strip) -> Panel:
         turns = ~(level[:-1] & level[1:])  # a point between two of its own height draws nothing
         curves[kind] = " ".join(f"{x:.1f},{y}" for x, y in zip(edges[turns], heights[turns], strict=True))
     times_s = to_seconds(strip.start_sample), to_seconds(strip.end_sample)
-    return Panel(*times_s, _data_uri("image/jpeg", picture.getvalue()), curves)
+    return Panel(*times_s, _data_uri("image/jpeg", spectrogram_jpeg(strip.power)), curves)
 
 
 def _mp3(samples: Pcm) -> bytes:

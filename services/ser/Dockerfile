@@ -7,7 +7,7 @@ RUN --mount=type=secret,id=ca sh docker/build.sh ser
 
 FROM $BASE
 COPY --from=build /image/ /
-ENV PATH=/opt/hubbub/bin:$PATH HOME=/tmp
+ENV PATH=/opt/hubbub/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba
 USER 10001:10001
 WORKDIR /data
 ENTRYPOINT ["hubbub"]

@@ -36,7 +36,10 @@ class Fleet:
 
     def triggers(self, name: str) -> Mapping[Kind, Trigger]:
         camera = self.camera(name)
-        return self._triggers(camera.sensitivity or self._sensitivity, camera.kinds if camera.enabled else ())
+        triggers = self._triggers(camera.sensitivity or self._sensitivity, camera.kinds if camera.enabled else ())
+        if drilled_camera(name) and Kind.SCREAM not in triggers:  # any score at all then proves the path
+            return {kind: Trigger(it.rule, raise_at=0) for kind, it in list(triggers.items())[:1]}
+        return triggers
 
     def obey(self, notice: ActionNotice) -> None:
         if isinstance(action := notice.data, Mute | Unmute):
@@ -48,12 +51,12 @@ class Fleet:
 
     def live_tags(self, block: Scored) -> frozenset[Tag]:
         """A mute goes by when the sound was made, so a late alarm from before it still pages."""
-        heard_s = to_seconds(block.end_sample)
+        heard_s, is_drill = to_seconds(block.end_sample), drilled_camera(block.camera) is not None
         muted_from_s, muted_until_s = self._mutes.get(block.camera, (0, 0))
         tags = {
-            Tag.LATE: time.time() - heard_s > LATE_AFTER_S,
+            Tag.LATE: time.time() - heard_s > LATE_AFTER_S and not is_drill,
             Tag.SHADOW: self.camera(block.camera).shadow,
             Tag.MUTED: muted_from_s <= heard_s < muted_until_s,
-            Tag.TEST: drilled_camera(block.camera) is not None,
+            Tag.TEST: is_drill,
         }
         return frozenset(tag for tag, applies in tags.items() if applies)

@@ -1,4 +1,4 @@
-"""The sound of a test alarm: a few seconds of a synthetic carriage, and a scream."""
+"""The sound of a test alarm: a synthetic carriage with a few words, and a scream."""
 
 import time
 from functools import cache
