@@ -8,6 +8,7 @@ from hypothesis import settings
 from hubbub.cli import main
 from hubbub.commands.demo import RECORDING
 from hubbub.pipeline import Model
+from hubbub_core.logs import configure_logging
 from hubbub_ingest.files import read_whole
 from tests.support.audio import seconds
 from tests.support.cameras import RtspServer
@@ -18,6 +19,7 @@ from tests.support.servers import running_servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+configure_logging()  # or a thread of the product would log to standard output, among what a command prints
 
 
 @pytest.hookimpl(wrapper=True)
