@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 from hubbub.cli import main
 from hubbub.commands.demo import RECORDING
@@ -19,6 +20,7 @@ from tests.support.servers import running_servers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+threadpool_limits(1, "blas")  # as the command does; with more threads, sums differ in their last bits
 configure_logging()  # or a thread of the product would log to standard output, among what a command prints
 
 
