@@ -1,28 +1,22 @@
 """Puts what happened into the words of the Control Centre."""
 
 import uuid
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from hubbub_alerting.clip_file import ClipFile
 from hubbub_alerting.fleet import Fleet
+from hubbub_alerting.stage import evidence_at
 from hubbub_core import notices
 from hubbub_core.audio import BLOCK_SAMPLES, to_seconds, to_utc
 from hubbub_core.drill import drilled_camera
-from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, Gap, Scored, StateChanged
+from hubbub_core.events import AlarmEnded, AlarmEvent, AlarmRaised, Gap, StateChanged
 from hubbub_core.profile import Rule
 from hubbub_core.vocabulary import SEVERITY, Tag
 
 News = AlarmEvent | StateChanged | Gap
 _CURVE_BLOCKS = 20
-
-
-def _evidence(recent: Sequence[Scored], rule: Rule, index: int) -> float:
-    """At that block. One that was dropped or never heard counts as zero, and a long window in each of its blocks."""
-    after_sample = (index + 1 - rule.blocks) * BLOCK_SAMPLES
-    counted = [it for it in recent if it.index <= index and it.end_sample > after_sample][-rule.blocks :]
-    return sum(it.scores.get(rule.score, 0) for it in counted) / rule.blocks
 
 
 class Herald:
@@ -77,7 +71,7 @@ class Herald:
         def points(rule: Rule) -> list[tuple[float, float]]:
             last = (alarm.raised_sample - 1) // BLOCK_SAMPLES
             return [
-                (to_seconds((index - last) * BLOCK_SAMPLES), round(_evidence(alarm.lead_up, rule, index), 4))
+                (to_seconds((index - last) * BLOCK_SAMPLES), round(evidence_at(alarm.lead_up, rule, index), 4))
                 for index in range(last + 1 - _CURVE_BLOCKS, last + 1)
             ]
 

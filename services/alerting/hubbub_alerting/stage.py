@@ -4,7 +4,7 @@ An alarm can outlast any rewind, so a driver saves and restores a camera's `Watc
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from hubbub_core.audio import BLOCK_SAMPLES, to_samples
@@ -92,10 +92,8 @@ class AlertingStage:
         return events + _expire(watch, block.end_sample)
 
     def _weigh(self, watch: Watch, block: Scored, kind: Kind, trigger: Trigger) -> AlarmRaised | None:
-        rule, first_index = trigger.rule, block.index + 1 - trigger.rule.blocks
-        # A block that was dropped or never heard counts as zero.
-        lately = [it.scores.get(rule.score, 0) for it in watch.recent[-rule.blocks :] if it.index >= first_index]
-        evidence = sum(lately) / rule.blocks
+        rule = trigger.rule
+        evidence = evidence_at(watch.recent, rule, block.index)
         if evidence < min(rule.release_below, trigger.raise_at):
             return None
         if incident := watch.incidents.get(kind):
@@ -116,6 +114,13 @@ class AlertingStage:
         )
         watch.incidents[kind] = Incident(alarm, block.end_sample, evidence, to_samples(rule.hold_s))
         return alarm
+
+
+def evidence_at(recent: Sequence[Scored], rule: Rule, index: int) -> float:
+    """At that block. One that was dropped or never heard counts as zero, and a long window in each of its blocks."""
+    after_sample = (index + 1 - rule.blocks) * BLOCK_SAMPLES
+    counted = [it for it in recent if it.index <= index and it.end_sample > after_sample][-rule.blocks :]
+    return sum(it.scores.get(rule.score, 0) for it in counted) / rule.blocks
 
 
 def _first_sign(recent: list[Scored], rule: Rule) -> int:
