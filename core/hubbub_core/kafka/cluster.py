@@ -35,7 +35,10 @@ class _LastRefusal(logging.Filter):
     def filter(self, record: logging.LogRecord) -> bool:
         if (message := record.getMessage()).startswith("Bootstrap connection") and "Timeout" not in message:
             self.reason = message.partition("failed: ")[2].rpartition(" (backoff")[0]
-            if "disconnected" in self.reason:
+            # For a refused login, the broker's answer races its hanging up, and the client sees either.
+            if "SaslAuthenticationFailed" in self.reason:
+                self.reason = "the broker refused the login: a wrong password or username"
+            elif "disconnected" in self.reason:
                 self.reason = "the broker hung up, as it does for a wrong password, SASL mechanism or TLS setting"
         return False
 
