@@ -29,8 +29,9 @@ lint: .venv/everything
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/product
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+bench: .venv/everything
+	-sh tools/install_servers.sh --stack
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
@@ -44,10 +45,10 @@ $(BIN)/uv:
 	$(INSTALL) --compile-bytecode --editable .
 	@touch $@
 
-.venv/serve: pyproject.toml constraints.txt | $(BIN)/uv
+.venv/serve: .venv/product
 	$(INSTALL) --editable '.[serve,dev]'
-	@touch $@ .venv/product
+	@touch $@
 
-.venv/everything: pyproject.toml constraints.txt | $(BIN)/uv
-	$(INSTALL) --editable '.[serve,train,ina,dev]'
-	@touch $@ .venv/product .venv/serve
+.venv/everything: .venv/product
+	$(INSTALL) --editable '.[serve,train,words,ina,dev]'
+	@touch $@ .venv/serve

@@ -10,6 +10,7 @@ images:
 profile: default  # or thesis
 sensitivity: normal
 clipHours: 72
+quietCarAfterSeconds: 30  # for cameras with quiet_car: true
 
 # As in a settings file (docs/settings.md), but with password_env in place of password.
 cameras: []
@@ -64,6 +65,13 @@ vad:
 ser:
   replicas: 2
   resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}
+words:  # the recogniser, for keyword and abuse alarms
+  enabled: false
+  settings: {}  # as under `words` in a settings file (docs/words.md), such as phrases and abuse
+  modelClaim: ""  # a volume of yours, at /models, for settings.model. Without one, it downloads from the hub
+  replicas: 1
+  storage: 5Gi
+  resources: {requests: {cpu: "1", memory: 1536Mi}, limits: {memory: 4Gi}}
 alerting:
   replicas: 2
   storage: 5Gi

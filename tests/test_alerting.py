@@ -92,3 +92,10 @@ def test_every_alarm_ends_once_and_alarms_of_a_kind_never_overlap(hear, stretche
     for kind in Kind:
         for earlier, later in itertools.pairwise(end for end in ends if end.alarm.kind == kind):
             assert earlier.end_sample <= later.alarm.start_sample
+
+
+def test_a_voice_torn_between_anger_and_fear_is_one_alarm_of_the_likelier_kind(model):
+    torn = dict.fromkeys(model.profile.classes, 0.0) | {"anger": 0.55, "fear": 0.44}
+    blocks = [Scored("a", n * BLOCK_SAMPLES, (n + 1) * BLOCK_SAMPLES, 0, torn) for n in range(8)]
+    stage = AlertingStage({"a": model.profile.triggers(Sensitivity.NORMAL)}, "v")
+    assert kinds(stage.process(blocks)) == ["aggression"]

@@ -1,5 +1,6 @@
 import base64
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -119,3 +120,14 @@ def test_help_loads_nothing_heavy():
     run = subprocess.run([sys.executable, "-Ximporttime", "-m", "hubbub", "--help"], capture_output=True, text=True)
     assert "analyze" in run.stdout
     assert not re.search("numpy|pydantic|onnxruntime", run.stderr)
+
+
+def test_many_files_on_every_core_give_what_one_core_gives_in_the_same_order(tmp_path, demo, hubbub_cli, monkeypatch):
+    paths = [write_audio(tmp_path / f"{n}.wav", demo[: len(demo) // (1 + n % 3)]) for n in range(6)]
+    paths.insert(2, tmp_path / "absent.wav")
+    outcomes = []
+    for cores in (1, 3):
+        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: range(cores), raising=False)
+        outcomes += [[hubbub_cli("analyze", *paths, flag) for flag in ("--json", "--scores")]]
+    assert outcomes[0] == outcomes[1]
+    assert (outcomes[0][0].status, outcomes[0][0].kinds.count("scream")) == (1, 6)

@@ -58,6 +58,10 @@ def test_the_demo_runs_offline_and_without_pytorch_from_a_plain_install(tmp_path
     assert (tmp_path / "demo.html").read_text().count("<audio") == 3
     train = subprocess.run([command, "train", "list.csv"], capture_output=True, text=True)
     assert train.stderr.splitlines() == ["hubbub: torch is not installed: run pip install '.[train]' in the checkout"]
+    [line] = subprocess.run(
+        [command, "analyze", "a.wav", "--words"], capture_output=True, text=True
+    ).stderr.splitlines()
+    assert "pip install '.[words]'" in line
     for arguments in (["serve", "ser"], ["replay", "a.wav"], ["record", "a"]):
         [line] = subprocess.run([command, *arguments], capture_output=True, text=True).stderr.splitlines()
         assert "pip install '.[serve]'" in line

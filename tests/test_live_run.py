@@ -1,8 +1,10 @@
 """The one-process driver, with the cameras' threads replaced by a script."""
 
 import errno
+import io
 import json
 import os
+import sys
 import threading
 
 import pytest
@@ -18,7 +20,7 @@ from tests.support.audio import DEMO_KINDS
 
 @pytest.fixture
 def run(monkeypatch, tmp_path, demo, capsys):
-    def play(camera, address, emit, stopping):
+    def play(camera, address, emit, stopping, _):
         emit(IngestStage(camera).hear(Captured(demo), 28_800_000_000_000))
         stopping.set()
 
@@ -55,3 +57,15 @@ def test_old_clips_expire_even_after_clips_are_switched_off(run, tmp_path):
     os.utime(old, (0, 0))
     assert kinds(run(clips=False), "alarm_ended") == DEMO_KINDS
     assert not list(tmp_path.iterdir())
+
+
+def test_output_and_logs_on_a_full_disk_stop_no_alarm(run, monkeypatch, tmp_path):
+    class Full(io.StringIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        for stream in ("stdout", "stderr"):
+            patch.setattr(sys, stream, Full())
+        assert run() == []
+    assert len(list(tmp_path.iterdir())) == 3

@@ -1,5 +1,6 @@
 """Ingest's way to Kafka: whole blocks, the spool, and the split of the cameras."""
 
+import time
 from itertools import pairwise
 
 import numpy as np
@@ -12,9 +13,12 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.events import AudioChunk, AudioStopped
 from hubbub_core.server_settings import IngestSettings
 from hubbub_core.settings import CameraSettings
+from hubbub_ingest.decode import Captured
 from hubbub_ingest.joiner import BlockJoiner
 from hubbub_ingest.serve import share_of
 from hubbub_ingest.spool import Parcel, Spool
+from hubbub_ingest.stage import IngestStage
+from hubbub_ingest.time_mark import TimeMark
 from hubbub_ingest.video import PictureClock
 from tests.support.audio import noise
 
@@ -133,3 +137,12 @@ def test_pictures_keep_to_the_wall_clock_through_jitter_drift_and_a_reset_of_the
         taken = 10**12 + to_samples(number / 5)
         placed = clock.place(round(to_samples(number % 30_000 / 5) * (1 + drift)), taken + delay)
         assert number % 30_000 < 10 or abs(placed - taken) < to_samples(0.1)
+
+
+@pytest.mark.parametrize(("set_back_s", "starts_ahead_s"), [(3_600, 3_610), (-5, 0), (10 * 86_400, 0)])
+def test_after_a_restart_audio_time_goes_on_although_the_clock_was_set_back(tmp_path, set_back_s, starts_ahead_s):
+    now_sample = to_samples(time.time())
+    TimeMark(tmp_path / "mark").move_to(now_sample + to_samples(set_back_s))
+    stage = IngestStage("a", TimeMark(tmp_path / "mark").not_before_sample)
+    chunk = stage.hear(Captured(noise(1)), now_sample + to_samples(1))[0]
+    assert chunk.start_sample == now_sample + to_samples(starts_ahead_s)

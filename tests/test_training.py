@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -7,21 +8,22 @@ from transformers import WhisperConfig, WhisperModel
 
 from hubbub_core.errors import SettingsError
 from hubbub_core.events import AudioChunk
-from hubbub_core.profile import load_profile
-from hubbub_core.vocabulary import EMOTIONS
-from hubbub_ser.features import block_features, block_waveforms
+from hubbub_core.profile import SHIPPED_REPOSITORY, load_profile, profile_path
+from hubbub_ser.backend import model_path
+from hubbub_ser.features import FEATURE_SHAPE
 from hubbub_ser.onnx_backend import OnnxBackend
 from hubbub_ser.stage import SerStage
 from hubbub_training import fit
-from hubbub_training.batches import Lessons
-from hubbub_training.examples import scene_example
-from hubbub_training.export import export
+from hubbub_training.batches import Lessons, vary_spectrum
+from hubbub_training.eight_bits import to_eight_bits
+from hubbub_training.examples import scene_example, span_example
+from hubbub_training.export import export_model
 from hubbub_training.labels import CLASSES
 from hubbub_training.library import Clip, Library
-from hubbub_training.network import CnnEncoder, Network, Probe
-from hubbub_training.opinions import FIRST, SECOND
+from hubbub_training.network import Network
+from hubbub_training.opinions import FIRST, SECOND, untrained_second
 from hubbub_training.scenes import TRAINING, SceneMixer
-from hubbub_training.whisper import FrozenWhisper
+from hubbub_training.voice import VoiceSpectrum
 from hubbub_vad.stage import VadStage
 from tests.support.audio import seconds, write_audio
 
@@ -56,37 +58,62 @@ def backbone(tmp_path_factory):
 
 def test_what_is_served_is_what_was_trained(library, model, backbone, tmp_path):
     torch.manual_seed(0)
-    whisper, scene = FrozenWhisper(backbone), SceneMixer(library, TRAINING, [0, 3]).mix()
-    opinions = []
-    for pair, encoder, features_of in [
-        (FIRST, CnnEncoder(), block_features),
-        (SECOND, torch.nn.Sequential(whisper, Probe(whisper.size)), block_waveforms),
-    ]:
-        network, example = (Network(encoder).eval(), scene_example(scene, denoise=False, features_of=features_of))
-        export(tmp_path, pair, encoder, network.head, example.features.shape[1:])
-        with torch.no_grad():
-            logits, _ = network(torch.from_numpy(example.features).float(), torch.from_numpy(example.passed)[None])
-        opinions.append(logits.softmax(1).numpy())
+    scene, network, judge = SceneMixer(library, TRAINING, [0, 3]).mix(), Network().eval(), untrained_second(backbone)
+    second = torch.nn.Sequential(VoiceSpectrum(80), judge, torch.nn.Softmax(1)).eval()
+    export_model(tmp_path, FIRST.encoder, network.encoder, FEATURE_SHAPE)
+    export_model(tmp_path, FIRST.head, torch.nn.Sequential(network.head, torch.nn.Softmax(1)), (12, 160))
+    export_model(tmp_path, SECOND.model, second, (8_000 * SECOND.span_blocks,))
 
     def served(**second_opinion):
         profile = model.profile.model_copy(update={"second_opinion": SECOND.model_copy(update=second_opinion)})
         blocks = VadStage(denoise=False).process([AudioChunk("a", 0, scene.samples)])
         events = SerStage(profile, OnnxBackend(tmp_path, profile.models)).process(blocks)
-        return np.array([[event.scores[name] for name in CLASSES] for event in events if event.scores])
+        return np.array([[event.scores.get(name, 0) for name in CLASSES] for event in events])
 
-    first, second = opinions
-    assert served(ask_at=2) == pytest.approx(first, abs=1e-5)
-    speech = slice(len(EMOTIONS))
-    first[:, speech] = second[:, speech] * (first[:, speech].sum(1) / second[:, speech].sum(1))[:, None]
-    assert served(ask_at=0, weight=1) == pytest.approx(first, abs=1e-5)
+    blocks = scene_example(scene, denoise=False)
+    spans = span_example(scene, np.random.default_rng(0), denoise=False, span_blocks=SECOND.span_blocks, count=8)
+    with torch.no_grad():
+        logits, _ = network(torch.from_numpy(blocks.features).float(), torch.from_numpy(blocks.passed)[None])
+        verdicts = second(torch.from_numpy(spans.features)).numpy()
+    assert served(ask_at=2)[blocks.passed] == pytest.approx(logits.softmax(1).numpy(), abs=1e-5)
+    assert served(ask_at=0, weight=1, every_blocks=1, sure_at=2)[spans.passed] == pytest.approx(verdicts, abs=1e-5)
+
+
+def test_eight_bits_change_little_and_no_row_depends_on_its_batch(library, tmp_path):
+    torch.manual_seed(0)
+    features = scene_example(SceneMixer(library, TRAINING, [0, 3]).mix(), denoise=False).features.astype(np.float32)
+    export_model(tmp_path, "a", Network().encoder, FEATURE_SHAPE)
+    exact, size = OnnxBackend(tmp_path, ["a"]).infer("a", features), model_path(tmp_path, "a").stat().st_size
+    to_eight_bits(model_path(tmp_path, "a"), "local|across_bands", features)
+    rough = OnnxBackend(tmp_path, ["a"])
+    assert model_path(tmp_path, "a").stat().st_size < size / 2
+    assert np.abs(rough.infer("a", features) - exact).mean() < 0.05 * np.abs(exact).mean()
+    assert np.array_equal(rough.infer("a", features)[:4], rough.infer("a", features[:4]))
+
+
+def test_a_folder_whose_second_opinion_hears_single_blocks_still_works(model, demo, tmp_path, hubbub_cli):
+    folder = shutil.copytree(SHIPPED_REPOSITORY, tmp_path / "mine", ignore=shutil.ignore_patterns("*thesis*"))
+    head = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(12 * 160, len(CLASSES)), torch.nn.Softmax(1))
+    head[1].weight.data[:], head[1].bias.data[:] = 0, 30 * torch.eye(len(CLASSES))[CLASSES.index("sadness")]
+    export_model(folder, "voice_encoder", torch.nn.Linear(8_000, 160), (8_000,))
+    export_model(folder, "voice_head", head, (12, 160))
+    second = {"encoder": "voice_encoder", "head": "voice_head", "asked_about": ["anger"], "ask_at": 0, "weight": 1}
+    profile_path(folder).write_text(json.dumps(model.profile.model_dump(mode="json") | {"second_opinion": second}))
+    path = write_audio(tmp_path / "demo.wav", demo)
+    windows = {it["start_s"]: it for it in hubbub_cli("analyze", path, "--scores", "--profile", folder).objects}
+    assert min(windows[3]["sadness"], windows[19]["scream"]) > 0.5
 
 
 def test_an_interrupted_run_resumes_to_the_very_same_weights(library, tmp_path, monkeypatch):
     def train(name):
         lessons = Lessons(
-            lambda number: scene_example(SceneMixer(library, TRAINING, [number]).mix(), denoise=False), 1e-3
+            lambda number: scene_example(SceneMixer(library, TRAINING, [number]).mix(), denoise=False),
+            1e-3,
+            vary_spectrum,
+            8,
+            2,
         )
-        return fit.fit(CnnEncoder, lessons, 4, 1, tmp_path / name)
+        return fit.fit(Network, lessons, 4, 1, tmp_path / name)
 
     unbroken, learn, steps_taken = train("unbroken.pt"), fit._learn, []
 
@@ -114,13 +141,13 @@ def test_train_learns_from_a_manifest_and_analyze_uses_the_result(demo, backbone
     out = tmp_path / "mine"
 
     outcome = hubbub_cli(
-        "train", tmp_path / "list.csv", "--out", out, "--backbone", backbone, "--steps", 60, "--validation-hours", 0.3
+        "train", tmp_path / "list.csv", "--out", out, "--backbone", backbone, "--steps", 120, "--validation-hours", 0.3
     )
     assert outcome.status == 0
     assert "will never alarm" in outcome.err
     profile, _ = load_profile(out)
     assert list(profile.rules) == ["aggression", "scream"]
-    assert len(profile.models) == 4
+    assert len(profile.models) == 3
     assert len(json.loads((out / "training.json").read_text())["validation_groups"]) == 4
     windows = hubbub_cli("analyze", tmp_path / "demo.wav", "--scores", "--profile", out).objects
     scream = {window["start_s"]: window["scream"] for window in windows}
@@ -129,4 +156,4 @@ def test_train_learns_from_a_manifest_and_analyze_uses_the_result(demo, backbone
 
 def test_a_backbone_that_is_no_whisper_is_refused(tmp_path):
     with pytest.raises(SettingsError, match="cannot load this Whisper"):
-        FrozenWhisper(str(tmp_path))
+        untrained_second(str(tmp_path))

@@ -18,8 +18,10 @@ from hubbub_core.events import (
     Gap,
     Overdue,
     Picture,
+    Said,
     Scored,
     StateChanged,
+    Utterance,
     VideoChunk,
 )
 from hubbub_core.kafka.rewind import Rewind
@@ -41,6 +43,8 @@ EVENTS = [
     (Topic.WINDOWS, replace(BLOCK, samples=None)),
     (Topic.WINDOWS, AudioStopped("a", 9)),
     (Topic.SCORES, Scored("a", 0, 8_000, 1 / 3, {"bang": 1 / 7})),
+    (Topic.SPEECH, Utterance("a", 0, 8_000, frozenset([Kind.ABUSE]), True, False, noise(0.5))),
+    (Topic.SCORES, Said("a", 0, 8_000, Kind.KEYWORD, 0.75, "à l'aide")),
     (Topic.SCORES, Overdue("a", 5)),
     (Topic.CLIP_ORDERS, ClipDue(AlarmRaised("i", "a", Kind.BANG, 1.0, 1, 2, "v", frozenset([Tag.LATE])), None)),
 ]

@@ -2,6 +2,8 @@
 
 import json
 
+import structlog
+
 from hubbub_core.notices import AlarmNotice, HealthNotice
 
 _EVENTS = {
@@ -18,4 +20,9 @@ def announce(notice: AlarmNotice | HealthNotice) -> None:
     # Under another name, so that a program which pages for each `alarm_raised` does not for these.
     prefix = "shadow_" if isinstance(notice, AlarmNotice) and not notice.data.pages else ""
     fields = notice.data.model_dump(mode="json", exclude={"curves"})
-    print(json.dumps({"event": prefix + _EVENTS[notice.type]} | fields), flush=True)
+    try:
+        print(json.dumps({"event": prefix + _EVENTS[notice.type]} | fields), flush=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:  # a full disk here must not silence the console and the webhooks too
+        structlog.get_logger().error("cannot print an event", reason=error.strerror, subject=notice.subject)

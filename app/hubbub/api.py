@@ -3,22 +3,25 @@
 import functools
 import os
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 
 from hubbub.pipeline import Event, Model
-from hubbub.recording import Alarm, Analysis, ended_alarms
+from hubbub.recording import Alarm, Analysis, Ear, ended_alarms
 from hubbub_core.address import local_path
-from hubbub_core.audio import SAMPLE_RATE_HZ
+from hubbub_core.audio import BLOCK_SAMPLES, SAMPLE_RATE_HZ, Floats
 from hubbub_core.errors import HubbubError, SettingsError, UnreadableAudioError
 from hubbub_core.events import AlarmEvent
 from hubbub_core.profile import DEFAULT_PROFILE
+from hubbub_core.settings import Settings
 from hubbub_core.vocabulary import Kind, Sensitivity
+from hubbub_core.word_settings import WordSettings
 from hubbub_ingest.convert import MOST_CHANNELS, Converter, scale_to_floats
 from hubbub_ingest.decode import Captured
 from hubbub_ingest.files import PIECE_S, AudioFile
@@ -38,12 +41,24 @@ def analyze(
     sensitivity: Sensitivity | str = Sensitivity.NORMAL,
     kinds: Collection[Kind | str] = tuple(Kind),
     profile: str | Path = DEFAULT_PROFILE,
+    words: bool | Mapping[str, object] = False,
+    quiet_car_after_s: float | None = None,
 ) -> list[Alarm]:
-    """The alarms in a file, or in an array as `Detector.feed` takes it. Bad input raises `HubbubError`."""
+    """The alarms in a file, or in an array as `Detector.feed` takes it. Bad input raises `HubbubError`.
+
+    `words` switches the recogniser on, and may hold the keys of the settings' `words` section.
+    """
     if not isinstance(source, str | os.PathLike):
-        detector = Detector(sample_rate_hz, sensitivity=sensitivity, kinds=kinds, profile=profile)
+        detector = Detector(
+            sample_rate_hz,
+            sensitivity=sensitivity,
+            kinds=kinds,
+            profile=profile,
+            words=words,
+            quiet_car_after_s=quiet_car_after_s,
+        )
         return ended_alarms([*detector._hear(source), *detector._finish()])
-    analysis = _analysis(sensitivity, kinds, profile)
+    analysis = _analysis(sensitivity, kinds, profile, words, quiet_car_after_s)
     with AudioFile(local_path(source)) as file:
         alarms = ended_alarms(analysis.hear_all(file.pieces()))
     for warning in (*file.warnings, *analysis.warnings):
@@ -61,9 +76,13 @@ class Detector:
         sensitivity: Sensitivity | str = Sensitivity.NORMAL,
         kinds: Collection[Kind | str] = tuple(Kind),
         profile: str | Path = DEFAULT_PROFILE,
+        words: bool | Mapping[str, object] = False,
+        quiet_car_after_s: float | None = None,
     ) -> None:
         self._converter = Converter(int(sample_rate_hz))
-        self._analysis = _analysis(sensitivity, kinds, profile)
+        self._analysis = _analysis(sensitivity, kinds, profile, words, quiet_car_after_s)
+        self._held: list[Floats] = []
+        self._fed_samples = self._heard_samples = 0  # at the stream's own rate, and at ours
         self._is_finished = False
         self._warned: set[str] = set()
 
@@ -78,28 +97,64 @@ class Detector:
     def _hear(self, samples: ArrayLike) -> list[Event]:
         if self._is_finished:
             raise HubbubError("this detector has finished; make a new one for a new stream")
-        channels, step = _channels(samples), PIECE_S * self._converter.rate_hz
-        events: list[Event] = []
-        for start in range(0, channels.shape[1], step):
-            piece = self._converter.convert(scale_to_floats(channels[:, start : start + step]))
-            events += [event for event in self._analysis.hear(Captured(piece)) if isinstance(event, AlarmEvent)]
+        channels, rate_hz = _channels(samples), self._converter.rate_hz
+        events = self._take_held() if self._held and len(channels) != len(self._held[0]) else []
+        self._fed_samples += channels.shape[1]
+        block_end = (self._heard_samples // BLOCK_SAMPLES + 1) * BLOCK_SAMPLES
+        if (self._fed_samples + 1) * SAMPLE_RATE_HZ <= block_end * rate_hz:  # nothing can happen until it is whole
+            self._held.append(np.array(scale_to_floats(channels)))  # a copy: the caller may fill its buffer again
+            return events
+        for start in range(0, channels.shape[1], PIECE_S * rate_hz):
+            self._held.append(scale_to_floats(channels[:, start : start + PIECE_S * rate_hz]))
+            events += self._take_held()
+        self._warn()
+        return events
+
+    def _take_held(self) -> list[Event]:
+        held, self._held = self._held, []
+        if not held:
+            return []
+        piece = self._converter.convert(np.concatenate(held, axis=1))
+        self._heard_samples += len(piece)
+        return [event for event in self._analysis.hear(Captured(piece)) if isinstance(event, AlarmEvent)]
+
+    def _warn(self) -> None:
         invalid = ["NaN or infinite samples count as silence"] if self._converter.invalid_samples else []
         for warning in {*invalid, *self._analysis.warnings} - self._warned:
             self._warned.add(warning)
-            warnings.warn(warning, AudioWarning, stacklevel=3)
-        return events
+            warnings.warn(warning, AudioWarning, stacklevel=4)
 
     def _finish(self) -> list[Event]:
         if self._is_finished:
             return []
         self._is_finished = True
-        return [*self._analysis.hear(Captured(self._converter.flush())), *self._analysis.finish()]
+        events = [*self._take_held(), *self._analysis.hear(Captured(self._converter.flush())), *self._analysis.finish()]
+        self._warn()
+        return events
 
 
-def _analysis(sensitivity: str, kinds: Collection[str], profile: str | Path) -> Analysis:
+def _analysis(
+    sensitivity: str,
+    kinds: Collection[str],
+    profile: str | Path,
+    words: bool | Mapping[str, object],
+    talk_s: float | None,
+) -> Analysis:
     model = _default_model() if profile == DEFAULT_PROFILE else Model.load(profile)
     wanted = [_choice(Kind, kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
-    return Analysis(model, model.profile.triggers(_choice(Sensitivity, sensitivity), wanted), "recording")
+    if talk_s is not None and not talk_s > 0:
+        raise SettingsError("quiet_car_after_s must be more than 0")
+    try:
+        chosen = WordSettings.model_validate(
+            {"enabled": True, **words} if isinstance(words, Mapping) else {"enabled": words}
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise SettingsError(f"words.{first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}") from None
+    settings = Settings.model_construct(
+        sensitivity=_choice(Sensitivity, sensitivity), words=chosen, quiet_car_after_s=talk_s or 0
+    )
+    return Analysis(Ear.of(model, settings, wanted, quiet_car=talk_s is not None), "recording")
 
 
 def _choice(choices: type[_Choice], word: str) -> _Choice:

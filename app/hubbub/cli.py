@@ -37,11 +37,17 @@ def _parser() -> argparse.ArgumentParser:
     sensitivity.add_argument(
         "--sensitivity", choices=list(map(str, Sensitivity)), help="higher catches more, and cries wolf more"
     )
-    output = _Parser(add_help=False, parents=[model, sensitivity])
+    config = _Parser(add_help=False)
+    config.add_argument("--config", type=local_path, metavar="FILE", help="a YAML file of settings")
+    words = _Parser(add_help=False)
+    words.add_argument("--words", action="store_true", help="also listen for cries for help; needs the words extra")
+    words.add_argument("--abuse", action="store_true", help="as --words, and for threats and hate speech too")
+    output = _Parser(add_help=False, parents=[config, model, sensitivity, words])
+    output.add_argument("--quiet-car", action="store_true", help="also alarm when talk goes on")
     lines = output.add_mutually_exclusive_group()
     lines.add_argument("--json", action="store_true", help="print one JSON object per alarm")
     lines.add_argument("--scores", action="store_true", help="print one JSON object per scored window")
-    output.add_argument("--kinds", type=kinds, default=list(Kind), help=f"only some of {','.join(Kind)}")
+    output.add_argument("--kinds", type=kinds, help=f"only some of {','.join(Kind)}")
     output.add_argument("--report", type=local_path, metavar="FILE.html", help="write a page with playable clips")
     output.add_argument("--clips", type=local_path, metavar="FOLDER", help="save each alarm's clip as WAV")
 
@@ -54,11 +60,9 @@ def _parser() -> argparse.ArgumentParser:
     analyze = commands.add_parser("analyze", parents=[output], help="find the alarms in recordings")
     analyze.add_argument("files", nargs="+", metavar="FILE")
 
-    run = commands.add_parser("run", parents=[model, sensitivity], help="listen to live cameras")
+    run = commands.add_parser("run", parents=[model, sensitivity, words], help="listen to live cameras")
     run.add_argument("config", type=local_path, metavar="CONFIG", help="a YAML file that lists the cameras")
 
-    config = _Parser(add_help=False)
-    config.add_argument("--config", type=local_path, metavar="FILE", help="a YAML file of settings")
     serve = commands.add_parser("serve", parents=[config, model, sensitivity], help="run one service, on Kafka")
     serve.add_argument("service", choices=list(MONITOR_PORTS))
 

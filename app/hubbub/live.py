@@ -9,8 +9,10 @@ import structlog
 
 from hubbub.clip_keeper import ClipKeeper
 from hubbub.local_console import LocalConsole
-from hubbub.pipeline import Event, Input, Model, Pipeline
+from hubbub.pipeline import Event, Input, Model, Pipeline, Words
 from hubbub.watchdog import Watchdog
+from hubbub.words import load_recogniser
+from hubbub.words_thread import WordsThread
 from hubbub_alerting.clips import Clip
 from hubbub_alerting.fleet import Fleet
 from hubbub_alerting.herald import Herald, News
@@ -40,6 +42,10 @@ class LiveRun:
         self._cameras, self._announce = [camera for camera in settings.cameras if camera.enabled], announce
         self._model = Model.load(settings.profile)
         self.fleet = Fleet(settings, self._model.profile)
+        self._words_thread = WordsThread(load_recogniser(settings.words)) if settings.words.enabled else None
+        self._words = (
+            Words(self._words_thread.submit, settings.words.budget_s_per_minute) if self._words_thread else None
+        )
         self._herald, self._watchdog, self._meters = Herald(self.fleet), Watchdog(), LevelMeters()
         self._pipeline = self._pipeline_of([camera.id for camera in self._cameras])
         self._clips = ClipKeeper(settings, self._herald, self._tell)
@@ -63,6 +69,8 @@ class LiveRun:
                 self.console.tell(self._meters.read())
                 self.console.tell(self._herald.watched(self._watchdog.states(), notices.now()))
         self._handle(self._pipeline.process([*self._take_inbox(), *self._watchdog.stop_all()]))
+        if self._words_thread:
+            self._handle(self._pipeline.process(self._words_thread.finish()))
         clips_lost = self._clips.close()
         if self.console:
             self.console.close()
@@ -87,12 +95,14 @@ class LiveRun:
     def _pipeline_of(self, cameras: list[str]) -> Pipeline:
         triggers = {camera: self.fleet.triggers(camera) for camera in cameras}
         with_clips = [camera for camera in cameras if self.fleet.camera(camera).clips]
-        return Pipeline(self._model, triggers, with_clips, self.fleet.live_tags)
+        speech = {camera: self.fleet.speech_rules(camera) for camera in cameras}
+        return Pipeline(self._model, triggers, with_clips, self.fleet.live_tags, speech, self._words)
 
     def _take_inbox(self) -> list[Input]:
         events = [event for _ in range(self._inbox.qsize()) for event in self._inbox.get()]
         self._meters.hear(events)
-        return self._watchdog.check(events, time.monotonic())
+        said = self._words_thread.take() if self._words_thread else []
+        return [*self._watchdog.check(events, time.monotonic()), *said]
 
     def _obey_actions(self) -> None:
         while not self._actions.empty():

@@ -1,13 +1,17 @@
 """One recording through the pipeline, with times in seconds from its start."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
-from hubbub.pipeline import Event, Model, Pipeline
+from hubbub.cores import one_ahead
+from hubbub.pipeline import Event, Input, Model, Pipeline, Words
+from hubbub.words import load_recogniser
 from hubbub_core.audio import to_seconds
-from hubbub_core.events import AlarmEnded, AlarmEvent, StateChanged
+from hubbub_core.events import AlarmEnded, AlarmEvent, BlockEvent, StateChanged, Utterance
 from hubbub_core.profile import Trigger
+from hubbub_core.settings import CameraSettings, Settings
+from hubbub_core.speech_rules import SpeechRules
 from hubbub_core.vocabulary import CameraState, Kind
 from hubbub_ingest.decode import Captured
 from hubbub_ingest.stage import IngestStage
@@ -29,6 +33,7 @@ class Alarm:
     raised_s: float  # the end of the last audio that the decision used
     peak_score: float
     model_version: str
+    matched: str | None = None  # the listed phrase, or the category of abuse
 
     @classmethod
     def of(cls, event: AlarmEvent) -> Self:
@@ -41,28 +46,67 @@ class Alarm:
             raised_s=to_seconds(raised.raised_sample),
             peak_score=round(ended.peak_score if ended else raised.score, 3),
             model_version=raised.model_version,
+            matched=raised.matched,
         )
 
 
+@dataclass(frozen=True, slots=True)
+class Ear:
+    """The models, and what to alarm on. Loaded once for any number of recordings."""
+
+    model: Model
+    triggers: Mapping[Kind, Trigger]
+    speech: SpeechRules = field(default_factory=SpeechRules)
+    words: Words | None = None
+
+    @classmethod
+    def of(cls, model: Model, settings: Settings, kinds: Collection[Kind], *, quiet_car: bool) -> Self:
+        quiet_car = quiet_car and Kind.QUIET_CAR in kinds
+        speech = settings.speech_rules(
+            CameraSettings.unlisted("recording").model_copy(update={"kinds": frozenset(kinds), "quiet_car": quiet_car})
+        )
+        words = (
+            Words(load_recogniser(settings.words), settings.words.budget_s_per_minute) if speech.word_kinds else None
+        )
+        return cls(model, model.profile.triggers(settings.sensitivity, kinds), speech, words)
+
+
 class Analysis:
-    def __init__(self, model: Model, triggers: Mapping[Kind, Trigger], name: str, *, clips: bool = False) -> None:
+    def __init__(self, ear: Ear, name: str, *, clips: bool = False) -> None:
         self._ingest = IngestStage(name)
-        self._pipeline = Pipeline(model, {name: triggers}, [name] if clips else [])
+        self._pipeline = Pipeline(
+            ear.model, {name: ear.triggers}, [name] if clips else [], speech={name: ear.speech}, words=ear.words
+        )
+        self._skipped_samples = 0
         self.warnings: list[str] = []
 
     def hear(self, piece: Captured) -> list[Event]:
+        return self._judge(*self._gate(piece))
+
+    def finish(self) -> list[Event]:
+        stop = self._ingest.stop()
+        events = self._judge(stop, self._pipeline.gate(stop))
+        if skipped_s := to_seconds(self._skipped_samples):
+            self.warnings.append(f"{skipped_s:.1f} s of speech were over the recogniser's budget, and were skipped")
+        return events
+
+    def hear_all(self, pieces: Iterable[Captured], *, on_two_cores: bool = False) -> Iterator[Event]:
+        gated = map(self._gate, pieces)
+        for events, blocks in one_ahead(gated) if on_two_cores else gated:
+            yield from self._judge(events, blocks)
+        yield from self.finish()
+
+    def _gate(self, piece: Captured) -> tuple[Sequence[Input], list[BlockEvent]]:
         events = self._ingest.hear(piece)
         faults = [_FAULT_WARNINGS.get(event.state) for event in events if isinstance(event, StateChanged)]
         self.warnings += [fault for fault in faults if fault and fault not in self.warnings]
-        return self._pipeline.process(events)
+        return events, self._pipeline.gate(events)
 
-    def finish(self) -> list[Event]:
-        return self._pipeline.process(self._ingest.stop())
-
-    def hear_all(self, pieces: Iterable[Captured]) -> Iterator[Event]:
-        for piece in pieces:
-            yield from self.hear(piece)
-        yield from self.finish()
+    def _judge(self, events: Sequence[Input], blocks: Sequence[BlockEvent]) -> list[Event]:
+        results = self._pipeline.judge(events, blocks)
+        skipped = (it for it in results if isinstance(it, Utterance) and it.samples is None)
+        self._skipped_samples += sum(it.end_sample - it.start_sample for it in skipped)
+        return results
 
 
 def ended_alarms(events: Iterable[Event]) -> list[Alarm]:

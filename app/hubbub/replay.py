@@ -94,7 +94,7 @@ class Replay:
         if time.monotonic() - self._progress_s > PATIENCE_S:
             raise HubbubError(
                 f"nothing has come back for {PATIENCE_S} s. A replay needs vad, ser, Triton and alerting "
-                f"to be running, with the prefix {self._cluster.topics.prefix}"
+                f"to be running, and words if it is enabled, with the prefix {self._cluster.topics.prefix}"
             )
 
     def _note_score(self, value: bytes) -> None:

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from hubbub_alerting.clips import Clip
 from hubbub_core.audio import SAMPLE_RATE_HZ, Pcm, to_seconds
 from hubbub_core.events import AlarmEnded, AlarmRaised, AudioChunk, Scored
 from hubbub_core.picture import spectrogram_jpeg
+from hubbub_core.private_files import write_durably
 from hubbub_core.profile import Profile, Trigger
 from hubbub_core.spectrum import BAND_COUNT, BAND_HZ
 from hubbub_core.vocabulary import Kind, Sensitivity
@@ -62,29 +63,26 @@ class Section:
             strip = self._timeline.close_up(AudioChunk(self.name, event.start_sample, event.samples))
             self._clips[event.alarm] = (_panel(strip), _data_uri("audio/mpeg", _mp3(event.samples)))
 
-    def overview(self) -> Panel:
-        return _panel(self._timeline.overview())
-
-    def evidence(self) -> list[Evidence]:
+    def as_shown(self, warnings: list[str]) -> dict[str, object]:
         in_order = sorted(self._alarms, key=lambda alarm: alarm.raised_sample)
-        return [Evidence(self._alarms[alarm], *self._clips[alarm]) for alarm in in_order]
+        evidence = [Evidence(self._alarms[alarm], *self._clips[alarm]) for alarm in in_order]
+        return {
+            "name": self.name,
+            "warnings": warnings,
+            "overview": _panel(self._timeline.overview()),
+            "evidence": evidence,
+        }
 
 
 class Report:
     def __init__(self, profile: Profile, triggers: Mapping[Kind, Trigger], sensitivity: Sensitivity) -> None:
         self._facts = {"model_version": profile.model_version, "triggers": triggers, "sensitivity": sensitivity}
         self._triggers = triggers
-        self._files: list[dict[str, object]] = []
-        self.failures: list[str] = []
 
     def new_section(self, name: str) -> Section:
         return Section(name, self._triggers)
 
-    def add(self, section: Section, warnings: list[str]) -> None:
-        shown = {"overview": section.overview(), "evidence": section.evidence()}
-        self._files.append({"name": section.name, "warnings": warnings, **shown})
-
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, sections: Sequence[object], failures: Sequence[str]) -> None:
         templates = jinja2.Environment(
             loader=jinja2.FileSystemLoader(Path(__file__).parent),
             autoescape=True,
@@ -93,9 +91,8 @@ class Report:
         )
         templates.filters["clock"] = clock
         page = templates.get_template("report.html.jinja")
-        path.touch(0o600)  # it holds passengers' voices
-        with path.open("w", encoding="utf-8", errors="replace") as file:
-            file.writelines(page.generate(files=self._files, failures=self.failures, hz=_HZ_TICKS, **self._facts))
+        parts = page.generate(files=sections, failures=failures, hz=_HZ_TICKS, **self._facts)
+        write_durably(path, (part.encode(errors="replace") for part in parts))
 
 
 def _panel(strip: Strip) -> Panel:

@@ -56,7 +56,7 @@ class Timeline:
 
     def note(self, block: Scored) -> None:
         if block.scores:
-            scores = tuple(block.scores[rule.score] for rule in self._rules.values())
+            scores = tuple(rule.strength(block.scores) for rule in self._rules.values())
             self._scores |= dict.fromkeys(range(block.index, -(-block.end_sample // BLOCK_SAMPLES)), scores)
 
     def overview(self) -> Strip:

@@ -90,6 +90,8 @@ class Block:
     level_db: float  # above the noise floor
     noise_power: Floats  # the floor, in each mel band
     samples: Pcm | None  # a whole block, or None where the gate dropped it
+    # The mel power of those samples, where vad has it at hand. It is worth keeping, and not worth sending.
+    spectrum: Floats | None = None
 
     @property
     def index(self) -> int:
@@ -122,6 +124,31 @@ class Scored:
         return self.start_sample // BLOCK_SAMPLES
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Utterance:
+    """A few seconds of a voice that is loud or agitated enough for its words to matter."""
+
+    camera: str
+    start_sample: int  # where the voice began to stand out. The samples also hold a little from before
+    end_sample: int
+    kinds: frozenset[Kind]  # what to listen for
+    is_agitated: bool
+    is_continued: bool  # it may begin in mid-sentence
+    samples: Pcm | None  # None where the camera's budget was spent
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """All that is kept of an utterance's words."""
+
+    camera: str
+    start_sample: int
+    end_sample: int
+    kind: Kind
+    score: float
+    matched: str  # a phrase as the settings list it, or a category of abuse
+
+
 @dataclass(frozen=True, slots=True)
 class AlarmRaised:
     id: str
@@ -133,6 +160,7 @@ class AlarmRaised:
     model_version: str
     tags: frozenset[Tag] = frozenset()
     lead_up: tuple[Scored, ...] = field(default=(), compare=False, repr=False)  # the scores that led to it
+    matched: str | None = None  # see Said
 
 
 @dataclass(frozen=True, slots=True)

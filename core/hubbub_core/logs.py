@@ -2,8 +2,25 @@
 
 import logging
 import sys
+from contextlib import suppress
+from typing import TextIO, cast
 
 import structlog
+
+
+class _Lossy:
+    """Standard error. A line that a full disk refuses must not end the thread that raises alarms."""
+
+    def write(self, line: str) -> None:
+        with suppress(OSError):
+            sys.stderr.write(line)
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            sys.stderr.flush()
+
+
+_STANDARD_ERROR = cast(TextIO, _Lossy())
 
 
 def configure_logging(least: str = "info", **fields: str) -> None:
@@ -22,7 +39,7 @@ def configure_logging(least: str = "info", **fields: str) -> None:
     ]
     structlog.configure(
         processors=[*stamps, *renderers],
-        logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
+        logger_factory=lambda *_: structlog.WriteLogger(_STANDARD_ERROR),
         wrapper_class=structlog.make_filtering_bound_logger(least),
     )
 

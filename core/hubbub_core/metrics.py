@@ -11,6 +11,9 @@ AUDIO_AGE = Gauge("hubbub_last_audio_age_seconds", "Since the end of the camera'
 SPOOLED = Gauge("hubbub_spool_seconds", "How much of the past is waiting for Kafka")
 SPOOL_DROPS = Counter("hubbub_spool_dropped_messages", "Audio and video that a full spool gave up")
 
+SPEECH_RECOGNISED = Counter("hubbub_speech_recognised_seconds", "Speech that the recogniser has heard")
+SPEECH_SKIPPED = Counter("hubbub_speech_skipped_seconds", "Speech that was over its camera's budget")
+
 CAMERA_DEAF = Gauge("hubbub_camera_deaf", "1 while an incident at this camera would go unheard", ["camera"])
 GAP_SECONDS = Counter("hubbub_gap_seconds", "Audio that was never heard")
 ALARMS = Counter("hubbub_alarms", "Live alarms raised", ["kind"])

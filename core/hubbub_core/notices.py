@@ -73,6 +73,8 @@ class AlarmData(Place):
     test: bool
     """An operator asked for it. Nothing has happened."""
     model_version: str
+    matched: str | None = None
+    """For `keyword`, the phrase as it is listed. For `abuse`, the category. Never the sentence."""
 
     @property
     def pages(self) -> bool:
@@ -203,9 +205,16 @@ class WatchedNotice(Notice):
     data: list[StateData]
 
 
+class WordsNotice(Notice):
+    """From each replica of words, every 3 s while it works."""
+
+    type: Literal["hubbub.pulse.words"] = "hubbub.pulse.words"
+    data: Data = Data()
+
+
 AlarmNotice = AlarmRaisedNotice | AlarmEndedNotice | ClipStoredNotice
 HealthNotice = CameraStateNotice | GapNotice | ClipLostNotice
-PulseNotice = LevelsNotice | WatchedNotice
+PulseNotice = LevelsNotice | WatchedNotice | WordsNotice
 PipelineNotice = AlarmNotice | HealthNotice | PulseNotice
 _ANY_NOTICE: TypeAdapter[PipelineNotice] = TypeAdapter(Annotated[PipelineNotice, Field(discriminator="type")])
 

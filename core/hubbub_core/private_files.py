@@ -1,6 +1,7 @@
 """Files that hold passengers' voices."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from hubbub_core.errors import SettingsError
@@ -16,13 +17,18 @@ def make_private_folder(folder: Path, what: str) -> Path:
     return folder
 
 
-def write_durably(path: Path, content: bytes) -> Path:
+def write_durably(path: Path, content: bytes | Iterable[bytes]) -> Path:
     """Whole or not at all, and for its owner's eyes only."""
     unfinished = path.with_name(f"{path.name}.part")
     path.parent.mkdir(0o700, parents=True, exist_ok=True)  # it may have been tidied away since
     unfinished.touch(0o600)
-    with unfinished.open("wb") as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
-    return unfinished.replace(path)
+    try:
+        with unfinished.open("wb") as file:
+            file.writelines([content] if isinstance(content, bytes) else content)
+            file.flush()
+            os.fsync(file.fileno())
+        return unfinished.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,7 +1,7 @@
 """A profile: the models, what they are fed, and the alarm rules that were calibrated for them."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -49,10 +49,15 @@ class Rule(_Part):
     """When one kind of alarm begins and ends. Its evidence is the mean of one score over a few blocks."""
 
     score: str
+    shared_with: str | None = None  # a score that takes from this one, and counts with it while it is the lower
     blocks: int = Field(ge=1, le=20)
     raise_at: dict[Sensitivity, float] = Field(min_length=len(Sensitivity))
     release_below: float = Field(gt=0, le=1)
     hold_s: float = Field(gt=0, le=20)  # how long the evidence must stay released before the alarm ends
+
+    def strength(self, scores: Mapping[str, float]) -> float:
+        own, other = scores.get(self.score, 0), scores.get(self.shared_with or "", 0)
+        return min(own + other, 1) if own >= other else own
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +74,32 @@ class ModelPair(_Part):
     encoder: str
     head: str
 
+    @property
+    def models(self) -> list[str]:
+        return [self.encoder, self.head]
 
-class SecondOpinion(ModelPair):
+
+class _Consulted(_Part):
     asked_about: tuple[str, ...] = Field(min_length=1)
     ask_at: float  # when the first opinion on any of those is this high
     weight: float = Field(ge=0, le=1)  # in a geometric mean with the first opinion
+
+
+class SecondOpinion(_Consulted):
+    """One model of the last few seconds."""
+
+    model: str
+    span_blocks: int = Field(ge=1, le=40)
+    every_blocks: int = Field(ge=1, le=6)  # its verdict stands until the next multiple of this
+    sure_at: float  # or of window_blocks, if it bears the suspicion out this surely
+
+    @property
+    def models(self) -> list[str]:
+        return [self.model]
+
+
+class BlockOpinion(_Consulted, ModelPair):
+    """A second opinion on the emotion alone, from each block's waveform. Users have trained and stored these."""
 
 
 class Ensemble(_Part):
@@ -99,7 +125,7 @@ class Profile(_Part):
     denoise: bool
     gate: Gate = Gate.ACTIVITY
     first_opinion: ModelPair | None = None
-    second_opinion: SecondOpinion | None = None
+    second_opinion: SecondOpinion | BlockOpinion | None = None
     window_model: WindowModel | None = None
     window_blocks: int = Field(ge=1, le=40)
     classes: tuple[str, ...]
@@ -109,8 +135,12 @@ class Profile(_Part):
     def models(self) -> list[str]:
         if self.window_model:
             return [self.window_model.name]
-        pairs = [pair for pair in (self.first_opinion, self.second_opinion) if pair]
-        return [model for pair in pairs for model in (pair.encoder, pair.head)]
+        return [model for opinion in (self.first_opinion, self.second_opinion) if opinion for model in opinion.models]
+
+    @property
+    def memory_blocks(self) -> int:
+        """A score may rest on a verdict, and that on the window of the block at which it was asked for."""
+        return self.window_blocks * (2 if isinstance(self.second_opinion, SecondOpinion) else 1)
 
     def triggers(self, sensitivity: Sensitivity, kinds: Collection[Kind] = tuple(Kind)) -> dict[Kind, Trigger]:
         return {kind: Trigger(rule, rule.raise_at[sensitivity]) for kind, rule in self.rules.items() if kind in kinds}
@@ -121,6 +151,8 @@ class Profile(_Part):
             raise ValueError("give either opinions or a window_model")
         if self.window_model and self.window_blocks > MOST_WINDOW_BLOCKS:
             raise ValueError(f"with a window_model, window_blocks is {MOST_WINDOW_BLOCKS} at most")
+        if isinstance(second := self.second_opinion, SecondOpinion) and second.span_blocks > self.window_blocks:
+            raise ValueError("span_blocks is window_blocks at most")
         if self.window_model and any(rule.blocks != 1 for rule in self.rules.values()):
             raise ValueError("with a window_model a rule judges one window, so its blocks must be 1")
         return self

@@ -27,7 +27,7 @@ def _hosts_and_ports(text: str) -> str:
 
 
 def _joined(value: object) -> object:
-    return ",".join(map(str, value)) if isinstance(value, list) else value
+    return ",".join(value) if isinstance(value, list) and all(isinstance(it, str) for it in value) else value
 
 
 def http_url(url: str) -> str:

@@ -15,9 +15,16 @@ def _words(value: object) -> object:
     return value.split(",") if isinstance(value, str) else value
 
 
+def _at_home(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError("there is no home folder for the name after its ~") from None
+
+
 AsWord = BeforeValidator(_word)
 AsWords = BeforeValidator(_words)
-UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+UserPath = Annotated[Path, AfterValidator(_at_home)]
 
 
 class Section(BaseModel):

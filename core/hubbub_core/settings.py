@@ -22,9 +22,12 @@ from hubbub_core.server_settings import (
     http_url,
 )
 from hubbub_core.setting_types import AsWord, AsWords, Section, UserPath, reveal
+from hubbub_core.speech_rules import SpeechRules
 from hubbub_core.vocabulary import Kind, Sensitivity
+from hubbub_core.word_settings import WordSettings
 
 ENVIRONMENT_PREFIX = "HUBBUB_"
+MOST_CAMERAS = 100_000
 
 SensitivityWord = Annotated[Sensitivity, AsWord]
 KindWord = Annotated[Kind, AsWord]
@@ -41,6 +44,7 @@ class CameraSettings(Section):
     coach: str | None = None
     enabled: bool = True
     kinds: KindWords = frozenset(Kind)
+    quiet_car: bool = False
     clips: bool = True
     video: bool = False
     video_url: SecretStr | None = None
@@ -50,6 +54,11 @@ class CameraSettings(Section):
     preset_on_alarm: str | None = None
     ptz_url: Annotated[str, AfterValidator(http_url)] | None = None
     ptz_profile: str = "Profile_1"
+
+    @classmethod
+    def unlisted(cls, name: str) -> "CameraSettings":
+        """It has the defaults: a list that is out of date must not hide an incident."""
+        return cls.model_construct(id=name, url=SecretStr(""))
 
     @property
     def address(self) -> Address:
@@ -111,6 +120,8 @@ class Settings(BaseSettings):
 
     profile: str = DEFAULT_PROFILE
     sensitivity: SensitivityWord = Sensitivity.NORMAL
+    quiet_car_after_s: float = Field(30, gt=0, le=3_600)
+    words: WordSettings = WordSettings()
     clips: ClipSettings = ClipSettings()
     cameras: list[CameraSettings] = []
     kafka: KafkaSettings = KafkaSettings()
@@ -121,11 +132,24 @@ class Settings(BaseSettings):
     console: ConsoleSettings = ConsoleSettings()
     monitor: MonitorSettings = MonitorSettings()
 
+    @field_validator("cameras", mode="before")
+    @classmethod
+    def _are_not_too_many(cls, cameras: object) -> object:
+        if isinstance(cameras, list) and len(cameras) > MOST_CAMERAS:
+            raise ValueError(f"there may be {MOST_CAMERAS:,} at most")
+        return cameras
+
     @field_validator("cameras")
     @classmethod
     def _ids_differ(cls, cameras: list[CameraSettings]) -> list[CameraSettings]:
         _refuse_repeats("cameras have the id", [camera.id for camera in cameras])
         return cameras
+
+    def speech_rules(self, camera: CameraSettings) -> SpeechRules:
+        kinds = (camera.kinds & self.words.kinds) | ({Kind.QUIET_CAR} if camera.quiet_car else set())
+        return SpeechRules(
+            kinds if camera.enabled else (), camera.sensitivity or self.sensitivity, self.quiet_car_after_s
+        )
 
     @property
     def needs_s3(self) -> bool:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,16 +10,13 @@ from typing import Any, TypeVar, cast
 import pydantic_settings
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
-from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from hubbub_core.errors import SettingsError
 from hubbub_core.server_settings import TlsSettings, WebhookSettings
 from hubbub_core.setting_types import Section
 from hubbub_core.settings import ENVIRONMENT_PREFIX, CameraSettings, Settings
+from hubbub_core.vocabulary import Kind
 
-MAX_FILE_BYTES = 16 * 2**20
 _SECTIONS = {name: type(it.default) for name, it in Settings.model_fields.items() if isinstance(it.default, Section)}
 _LISTS: dict[str, type[Section]] = {"cameras": CameraSettings, "webhooks": WebhookSettings}
 _KEYS = {None: Settings.model_fields} | {name: it.model_fields for name, it in (_SECTIONS | _LISTS).items()}
@@ -28,21 +25,20 @@ _VARIABLES = [key.upper() for key in (*_KEYS[None], *(f"{name}__{key}" for name 
 _Part = TypeVar("_Part")
 
 
-class _TextConstructor(SafeConstructor):
-    """Leaves scalars as they were typed, so that coach 01 and the password 0123 keep their zeros."""
-
-
-for _tag in ("int", "float", "bool", "timestamp"):
-    _TextConstructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_scalar)
-
-
-def load_settings(path: Path | None = None, *, needs_passwords: bool = True) -> Settings:
+def load_settings(
+    path: Path | None = None, *, needs_passwords: bool = True, words: Mapping[str, bool] | None = None
+) -> Settings:
     """Paths in the file are relative to the file's folder.
 
-    A service that never logs in to a camera need not be given the cameras' passwords.
+    A service that never logs in to a camera need not be given the cameras' passwords. `words` are
+    switches of that section, which win over the file and the environment.
     """
     _refuse_misspelt_variables()
-    values = _read_yaml(path) if path else {}
+    values: dict[str, Any] = {}
+    if path:
+        from hubbub_core.yaml_file import read_yaml  # slow to import
+
+        values = read_yaml(path)
     for key in values.keys() - Settings.model_fields.keys():
         raise SettingsError(f"{path}: {_unknown((key,))}")
     try:
@@ -57,10 +53,28 @@ def load_settings(path: Path | None = None, *, needs_passwords: bool = True) -> 
             raise SettingsError(
                 f"{source}: cameras[{index}]: password_env names an environment variable that is not set"
             )
+    settings = settings.model_copy(update={"words": settings.words.model_copy(update=words)})
+    if fault := _asked_for_in_vain(settings):
+        raise SettingsError(f"{path or ENVIRONMENT_PREFIX + '*'}: {fault}")
     base = path.parent if path else Path()
-    own_profile = base / Path(settings.profile).expanduser()
-    profile = str(own_profile) if own_profile.is_dir() else settings.profile
-    return _anchored(settings, base, ()).model_copy(update={"profile": profile})
+    models = {key: _name_or_folder(getattr(settings.words, key), base) for key in ("model", "abuse_model")}
+    named = {"profile": _name_or_folder(settings.profile, base), "words": settings.words.model_copy(update=models)}
+    return _anchored(settings, base, ()).model_copy(update=named)
+
+
+def _name_or_folder(name: str, base: Path) -> str:
+    folder = base / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user
+    return str(folder) if os.path.isdir(folder) else name  # noqa: PTH112 - and for a name that is too long
+
+
+def _asked_for_in_vain(settings: Settings) -> str | None:
+    """A kind that a camera names must not stay silent because its switch is off."""
+    switches = {Kind.KEYWORD: "words.enabled", Kind.ABUSE: "words.enabled and words.abuse", Kind.QUIET_CAR: "quiet_car"}
+    for index, camera in enumerate(settings.cameras):
+        if camera.enabled and "kinds" in camera.model_fields_set:
+            for kind in sorted(camera.kinds.intersection(switches).difference(settings.speech_rules(camera).kinds)):
+                return f"cameras[{index}].kinds: {kind} needs {switches[kind]} set to true"
+    return None
 
 
 def _anchored(value: _Part, base: Path, location: tuple[str, ...]) -> _Part:
@@ -74,37 +88,6 @@ def _anchored(value: _Part, base: Path, location: tuple[str, ...]) -> _Part:
         fields = {key: _anchored(it, base, (*location, key)) for key, it in value}
         anchored = value.model_construct(value.model_fields_set, **fields)
     return cast(_Part, anchored)
-
-
-def _read_yaml(path: Path) -> dict[str, Any]:
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _TextConstructor
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise SettingsError(f"{path}: a settings file may be {MAX_FILE_BYTES // 2**20} MB at most")
-        values = yaml.load(path.read_bytes())
-    except OSError as error:
-        raise SettingsError(f"{path}: {error.strerror}") from None
-    except MarkedYAMLError as error:
-        raise SettingsError(f"{path}, line {error.problem_mark.line + 1}: {_syntax(error.problem)}") from None
-    except YAMLError:
-        raise SettingsError(f"{path}: not a text file in UTF-8 or UTF-16") from None
-    if not isinstance(values or {}, dict):
-        raise SettingsError(f"{path}: expected keys such as `cameras:` at the top")
-    # A section whose lines are all commented out is an absent section.
-    return {str(key): value for key, value in (values or {}).items() if value is not None}
-
-
-def _syntax(problem: str) -> str:
-    """In our own words: the parser quotes what it tripped over, and that is often a password."""
-    if duplicate := re.match(r'found duplicate key "(\w+)"', problem):
-        return f"duplicate key {duplicate[1]}"
-    if "'\\t'" in problem:
-        return "YAML allows no tabs here; indent with spaces"
-    return (
-        "not valid YAML here or just above. Check the indentation, that a plain space follows each colon, "
-        "and that passwords and URLs are in 'single quotes'"
-    )
 
 
 def _refuse_misspelt_variables() -> None:

@@ -1,5 +1,6 @@
 """The names that users see. Light to import, so that `hubbub --help` stays quick."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
 
@@ -10,6 +11,13 @@ class Kind(StrEnum):
     BANG = "bang"
     GLASS = "glass"
     DISRUPTIVE = "disruptive"
+    KEYWORD = "keyword"
+    ABUSE = "abuse"
+    QUIET_CAR = "quiet_car"
+
+
+WORD_KINDS = frozenset([Kind.KEYWORD, Kind.ABUSE])  # these need the recogniser
+SPEECH_KINDS = WORD_KINDS | {Kind.QUIET_CAR}
 
 
 class Severity(StrEnum):
@@ -26,6 +34,9 @@ SEVERITY = {
     Kind.DISTRESS: Severity.HIGH,
     Kind.GLASS: Severity.MEDIUM,
     Kind.DISRUPTIVE: Severity.MEDIUM,
+    Kind.KEYWORD: Severity.HIGH,
+    Kind.ABUSE: Severity.LOW,
+    Kind.QUIET_CAR: Severity.LOW,
 }
 
 
@@ -60,7 +71,7 @@ class CameraState(StrEnum):
 
 
 # The services, and the port on which each shows its metrics and health by default.
-MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404, "console": 9405}
+MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404, "console": 9405, "words": 9406}
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness", "surprise")
 # Mancini's definition. The default profile scores and shows it, but there sadness and disgust page nobody.
@@ -83,3 +94,8 @@ SOUNDS = (
     "vehicle",
     "background",
 )
+
+
+def talk_share(scores: Mapping[str, float]) -> float:
+    """How surely a scored window is somebody speaking. A model that knows only speech is given only speech."""
+    return 1 - sum(scores.get(sound, 0) for sound in SOUNDS) if scores else 0

@@ -5,6 +5,11 @@
 {{ contains "hubbub" $release | ternary $release (printf "%s-hubbub" $release) | trunc 40 | trimSuffix "-" }}-{{ last . }}
 {{- end }}
 
+{{/* The root context. */}}
+{{- define "hubbub.services" -}}
+ingest vad ser alerting console{{ if .Values.words.enabled }} words{{ end }}
+{{- end }}
+
 {{- define "hubbub.release" -}}
 app.kubernetes.io/name: hubbub
 app.kubernetes.io/instance: {{ .Release.Name | quote }}

@@ -13,9 +13,15 @@
 
 {{- if eq $name "ser" -}}
   {{- $_ := set $settings "triton" (dict "address" (printf "%s:8001" (include "hubbub.name" (list $ "triton")))) -}}
-{{- else if ne $name "vad" -}}
+{{- end -}}
+{{- if or (has $name (list "ingest" "alerting" "console")) (and (eq $name "ser") $values.words.enabled) -}}
   {{- $_ := set $settings "cameras" $values.cameras -}}
 {{- end -}}
+{{- if and $values.words.enabled (ne $name "vad") -}}
+  {{- $words := eq $name "words" | ternary $values.words.settings (pick $values.words.settings "abuse" "budget_s_per_minute") -}}
+  {{- $_ := set $settings "words" (merge (dict "enabled" true) $words) -}}
+{{- end -}}
+{{- if eq $name "alerting" }}{{ $_ := set $settings "quiet_car_after_s" $values.quietCarAfterSeconds }}{{ end -}}
 
 {{- if eq $name "ingest" -}}
   {{- $_ := set $settings "ingest" (dict "replicas" $values.ingest.replicas "spool" "/data/spool" "spool_minutes" $values.ingest.spoolMinutes) -}}

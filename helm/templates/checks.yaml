@@ -27,6 +27,10 @@
   {{- end }}
   {{- if and .password_env (not $.Values.cameraSecret) }}{{ fail (printf "cameraSecret: %s.password_env needs it" $key) }}{{ end }}
   {{- if and .password_env (not .username) }}{{ fail (printf "%s.username: password_env needs it" $key) }}{{ end }}
+  {{- $switches := dict "keyword" $.Values.words.enabled "abuse" (and $.Values.words.enabled $.Values.words.settings.abuse) "quiet_car" .quiet_car }}
+  {{- range .kinds }}{{ if and (hasKey $switches .) (not (get $switches .)) }}
+    {{- fail (printf "%s.kinds: %s is switched off; see words.enabled, words.settings.abuse and quiet_car" $key .) }}
+  {{- end }}{{ end }}
   {{- if and .video_url (not (hasKey . "video")) }}{{ fail (printf "%s.video_url: it needs video: true" $key) }}{{ end }}
   {{- if and .preset_on_alarm (not (hasKey (.presets | default dict) .preset_on_alarm)) }}
     {{- fail (printf "%s.preset_on_alarm: it must be one of the names in presets" $key) }}

@@ -16,7 +16,7 @@ spec:
 {{- end }}
 
 {{- if .Values.monitoring.rules }}
-{{- $ours := printf "namespace=%q, job=~%q" .Release.Namespace (include "hubbub.name" (list $ "(ingest|vad|ser|alerting|console)")) }}
+{{- $ours := printf "namespace=%q, job=~%q" .Release.Namespace (include "hubbub.name" (list $ "(ingest|vad|ser|words|alerting|console)")) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

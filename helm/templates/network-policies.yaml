@@ -20,6 +20,7 @@
 {{- end }}
 
 {{- $reaches := dict "ingest" (concat $kafka $streams) "vad" $kafka "ser" (append $kafka "triton:8001") "alerting" $stores "console" (concat $stores $turning) "triton" list "test" (list "service:9400") }}
+{{- with .Values.words }}{{ if .enabled }}{{ $_ := set $reaches "words" (.modelClaim | empty | ternary (append $kafka "hub:443") $kafka) }}{{ end }}{{ end }}
 {{- if .Values.kafka.bundled.enabled }}{{ $_ := set $reaches "kafka" $kafka }}{{ end }}
 {{- if .Values.s3.bundled.enabled }}{{ $_ := set $reaches "minio" list }}{{ end }}
 

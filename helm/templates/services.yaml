@@ -1,4 +1,4 @@
-{{- range $name := list "ingest" "vad" "ser" "alerting" "console" }}
+{{- range $name := splitList " " (include "hubbub.services" $) }}
 {{- $it := list $ $name }}
 {{- $own := get $.Values $name }}
 {{- $settings := include "hubbub.settings" $it }}
@@ -81,12 +81,18 @@ spec:
             {{- if $own.storage }}
             - {name: data, mountPath: /data}
             {{- end }}
+            {{- if $own.modelClaim }}
+            - {name: models, mountPath: /models, readOnly: true}
+            {{- end }}
             {{- range $volume, $secret := $files }}{{ if $secret }}
             - {name: {{ $volume }}, mountPath: /secrets/{{ $volume }}, readOnly: true}
             {{- end }}{{ end }}
       volumes:
         - {name: settings, configMap: {name: {{ include "hubbub.name" $it }}}}
         - {name: tmp, emptyDir: {}}
+        {{- with $own.modelClaim }}
+        - {name: models, persistentVolumeClaim: {claimName: {{ . | quote }}, readOnly: true}}
+        {{- end }}
         {{- range $volume, $secret := $files }}{{ if $secret }}
         - {name: {{ $volume }}, secret: {secretName: {{ $secret | quote }}}}
         {{- end }}{{ end }}

@@ -26,7 +26,7 @@ spec:
               if away:
                   sys.exit(f"{address} cannot reach {', '.join(away)}")
       args:
-        {{- range list "ingest" "vad" "ser" "alerting" "console" }}
+        {{- range splitList " " (include "hubbub.services" $) }}
         - {{ include "hubbub.name" (list $ .) }}:9400
         {{- end }}
       resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 128Mi}}

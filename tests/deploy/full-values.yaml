@@ -10,6 +10,7 @@ cameras:
     username: admin
     password_env: TRAIN_9713
     video: true
+    quiet_car: true
     presets: {doors: "1"}
   - {id: cab, url: "rtsp://192.0.2.11:8554/live", kinds: [scream, bang], clips: false, shadow: true}
 cameraSecret: cameras
@@ -26,6 +27,7 @@ kafka:
   saslSecret: kafka
 s3: {url: "https://s3.example.org:9443", region: eu-west-3, secret: s3, caSecret: authority}
 storageClass: fast
+words: {enabled: true, modelClaim: whisper, settings: {model: /models/base, abuse: true, phrases: {de: [hilfe]}}}
 ingest: {replicas: 2, spoolMinutes: 30}
 console: {trustedProxies: [10.0.0.0/8], escalateAfterSeconds: 45}
 triton:

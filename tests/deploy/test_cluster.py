@@ -89,7 +89,7 @@ def cluster(tmp_path_factory):
 @pytest.mark.parametrize(
     ("namespace", "values", "components"),
     [
-        ("full", FULL, [*ALL_SERVICES, "ingest", "vad", "ser", "alerting", "triton"]),
+        ("full", FULL, [*ALL_SERVICES, "ingest", "vad", "ser", "alerting", "triton", "words"]),
         ("edge", SINGLE_NODE, [*ALL_SERVICES, "triton", "kafka", "minio"]),
     ],
     ids=["full", "single node"],

@@ -17,6 +17,7 @@ from hubbub_core.settings import CameraSettings
 from hubbub_core.settings_file import load_settings
 from hubbub_core.vocabulary import Kind
 from hubbub_core.webhook import Receiver
+from hubbub_core.word_settings import WordSettings
 from tests.support.chart import ALL_SERVICES, CHART, FULL, ROOT, SINGLE_NODE, call, pod_of, rendered
 from tests.support.process import TOOLS
 
@@ -132,6 +133,21 @@ def test_the_chart_gives_each_service_settings_that_reach_the_others(load, value
     assert all((it in ours or "example.org" in it) and it.rpartition(":")[2] in allowed for it in addresses)
 
 
+@pytest.mark.parametrize("service", ["ser", "words", "alerting", "console"])
+def test_words_are_switched_on_for_each_service_that_must_know(load, service):
+    assert "words" not in {*compose()["services"], *(component for _, component in rendered(*SINGLE_NODE))}
+    objects, path = rendered(*FULL), "/etc/hubbub/hubbub.yaml"
+    files = {path: objects["ConfigMap", service]["data"]["hubbub.yaml"]}
+    settings = load(service, pod_of(objects, service)["containers"][0]["args"], {}, files)
+    assert settings.words.kinds == {Kind.KEYWORD, Kind.ABUSE}
+    assert ("de" in settings.words.all_phrases, bool(settings.cameras)) == (service == "words", service != "words")
+
+    ours = compose("docker-compose.words.yml")["services"][service]
+    settings = load(service, ours["command"], ours["environment"], {path: (ROOT / "docker/hubbub.yaml").read_text()})
+    assert (settings.words.kinds, settings.kafka.brokers) == ({Kind.KEYWORD}, "kafka:19092")
+    assert f'CMD ["serve", "{service}"]' in (ROOT / ours["build"]["dockerfile"]).read_text()
+
+
 def test_only_those_who_need_a_secret_are_given_it():
     objects = rendered(*FULL)
     holders = lambda name: {it for it in ALL_SERVICES if f'"name": "{name}"' in json.dumps(pod_of(objects, it))}  # noqa: E731
@@ -146,6 +162,7 @@ def test_the_chart_s_schema_knows_the_product_s_keys_and_kinds():
     camera, webhook = (schema["definitions"][name]["properties"] for name in ("camera", "webhook"))
     assert camera.keys() == CameraSettings.model_fields.keys()
     assert webhook.keys() == WebhookSettings.model_fields.keys() - {"secret", "ca_file", "cert_file", "key_file"}
+    assert schema["definitions"]["words"]["properties"].keys() == WordSettings.model_fields.keys() - {"enabled"}
     assert set(camera["kinds"]["items"]["enum"]) == set(Kind)
 
 
@@ -189,6 +206,7 @@ def test_kafka_itself_accepts_both_broker_configurations(servers, tmp_path):
         ("cameras[1].id=9713: front", "cameras[1].id"),
         ("cameras[1].url=rtsp://admin:hunter2@192.0.2.1/", "cameras[1]: a login here"),
         ("cameras[1].password=hunter2", "cameras[1]: a login here"),
+        ("words.enabled=false,cameras[1].kinds[0]=keyword", "cameras[1].kinds: keyword is switched off"),
         ("cameras=null", "cameras: list at least one"),
         ("cameraSecret=", "cameraSecret: cameras[0].password_env"),
         ("s3.secret=", "s3.secret"),

@@ -12,9 +12,6 @@ from hubbub_core.audio import Floats
 from hubbub_core.spectrum import BAND_COUNT
 from hubbub_training.examples import Example
 
-_SCENES_PER_STEP = 8
-# Mixing a scene costs more than learning from it, so each is used about four times.
-_NEW_SCENES_PER_STEP = 2
 _SCENES_KEPT = 1_500
 _STEPS_AHEAD = 8
 # The number of blocks changes with the gate. Rounding it keeps the number of compiled kernels small.
@@ -36,17 +33,20 @@ class Lessons:
 
     example: Callable[[int], Example]  # of the scene with this number
     learning_rate: float
-    vary: Callable[[Floats, np.random.Generator], Floats] = lambda features, _: features
+    vary: Callable[[Floats, np.random.Generator], Floats]
+    scenes_per_step: int
+    new_scenes_per_step: int  # fewer, where mixing a scene costs more than learning from it
 
 
 def batches(lessons: Lessons, steps: range, seed: int) -> Iterator[Batch]:
     """A second thread mixes while the first one learns."""
-    example = functools.lru_cache(2 * _SCENES_KEPT)(lessons.example)
+    kept = _SCENES_KEPT if lessons.new_scenes_per_step < lessons.scenes_per_step else lessons.scenes_per_step
+    example = functools.lru_cache(2 * kept)(lessons.example)
 
     def batch(step: int) -> Batch:
         rng = np.random.default_rng([seed, step, 1])
-        mixed = _SCENES_PER_STEP + step * _NEW_SCENES_PER_STEP
-        numbers = mixed - 1 - rng.choice(min(mixed, _SCENES_KEPT), _SCENES_PER_STEP, replace=False)
+        mixed = lessons.scenes_per_step + step * lessons.new_scenes_per_step
+        numbers = mixed - 1 - rng.choice(min(mixed, kept), lessons.scenes_per_step, replace=False)
         return _join([example(number) for number in numbers.tolist()], lessons, rng)
 
     with ThreadPoolExecutor(1) as mixer:

@@ -20,14 +20,16 @@ from hubbub_vad.stage import VadStage
 _LOWEST_THRESHOLD = {Sensitivity.LOW: 0.85, Sensitivity.NORMAL: 0.7, Sensitivity.HIGH: 0.5}
 _THRESHOLDS = np.round(expit(np.linspace(0, 9, 256)), 4)  # from 0.5 to 0.9999, evenly in log-odds
 _RELEASE_BELOW = 0.3
+# A voice that is torn between anger and fear is in trouble either way.
+_SHARED_WITH = {Kind.AGGRESSION: "fear", Kind.DISTRESS: "anger"}
 # For each kind: the blocks of evidence, the hold in seconds, and its false alarms an hour at low, normal and high.
 # The allowances are shared out so that one more false alarm would buy about as much recall in any kind.
 _SHAPES = {
-    Kind.AGGRESSION: (3, 4.0, (0.05, 0.2, 1.4)),
-    Kind.DISTRESS: (3, 4.0, (0.05, 0.2, 0.6)),
-    Kind.SCREAM: (2, 3.0, (0.1, 0.35, 0.8)),
-    Kind.BANG: (1, 3.0, (0.05, 0.2, 0.7)),
-    Kind.GLASS: (2, 3.0, (0.05, 0.3, 0.5)),
+    Kind.AGGRESSION: (3, 4.0, (0.1, 0.3, 1.6)),
+    Kind.DISTRESS: (3, 4.0, (0.05, 0.1, 0.8)),
+    Kind.SCREAM: (2, 3.0, (0.05, 0.1, 0.4)),
+    Kind.BANG: (1, 3.0, (0.05, 0.15, 0.7)),
+    Kind.GLASS: (2, 3.0, (0.05, 0.2, 0.5)),
 }
 
 
@@ -48,6 +50,7 @@ def calibrate(trials: list[Trial], kind: Kind) -> Rule:
     blocks, hold_s, allowances = _SHAPES[kind]
     rule = Rule(
         score=CLASS_OF_KIND[kind],
+        shared_with=_SHARED_WITH.get(kind),
         blocks=blocks,
         raise_at=_LOWEST_THRESHOLD,
         release_below=_RELEASE_BELOW,

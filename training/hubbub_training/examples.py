@@ -1,7 +1,5 @@
 """Turns a scene into what the network learns from, through the very stages that serve it."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +7,7 @@ from numpy.typing import NDArray
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, to_samples
 from hubbub_core.events import AudioChunk, Block
-from hubbub_ser.features import block_features
+from hubbub_ser.features import FEATURE_SHAPE, block_features, span_waveform
 from hubbub_training.labels import CLASSES, KIND_OF_CLASS
 from hubbub_training.scenes import Scene
 from hubbub_vad.stage import VadStage
@@ -20,22 +18,37 @@ _ENOUGH_TO_NAME_SAMPLES = to_samples(0.1)
 @dataclass(frozen=True, slots=True, eq=False)
 class Example:
     passed: NDArray[np.bool_]  # for each block of the scene: did the gate let it through?
-    features: NDArray[np.float16]  # this and the rest have a row for each block that passed
+    features: Floats  # this and the rest have a row for each block that passed
     targets: Floats
     weights: Floats
 
 
-def scene_example(
-    scene: Scene, *, denoise: bool, features_of: Callable[[Sequence[Block]], Floats] = block_features
-) -> Example:
-    events = VadStage(denoise=denoise).process([AudioChunk("scene", 0, scene.samples)])
-    blocks = [event for event in events if isinstance(event, Block)]
+def scene_example(scene: Scene, *, denoise: bool) -> Example:
+    blocks = _blocks(scene, denoise)
     passed = np.array([block.samples is not None for block in blocks])
     heard = [block for block in blocks if block.samples is not None]
-    stand_in = dataclasses.replace(blocks[0], samples=np.zeros(BLOCK_SAMPLES, np.int16))  # only for its shape
-    features = features_of(heard or [stand_in])[: len(heard)]
+    features = block_features(heard) if heard else np.zeros((0, *FEATURE_SHAPE))
     targets, weights = _block_targets(scene, len(blocks))
     return Example(passed, features.astype(np.float16), targets[passed], weights[passed])
+
+
+def span_example(scene: Scene, rng: np.random.Generator, *, denoise: bool, span_blocks: int, count: int) -> Example:
+    """The waveforms of `count` spans. Most end well inside a sound, which is when a second opinion is asked."""
+    blocks = _blocks(scene, denoise)
+    targets, chances = _block_targets(scene, len(blocks))
+    chances[targets[:, CLASSES.index("background")] > 0] /= 5
+    for sound in scene.sounds:
+        chances[sound.onset_sample // BLOCK_SAMPLES :][:2] /= 2
+    chances = chances * [block.samples is not None for block in blocks] + 1e-9
+    ends = np.sort(rng.choice(len(blocks), count, replace=False, p=chances / chances.sum()))
+    spans = [span_waveform(blocks[max(end + 1 - span_blocks, 0) : end + 1], span_blocks) for end in ends]
+    passed = np.isin(np.arange(len(blocks)), ends)
+    return Example(passed, np.stack(spans), targets[ends], np.ones(count, np.float32))
+
+
+def _blocks(scene: Scene, denoise: bool) -> list[Block]:
+    events = VadStage(denoise=denoise).process([AudioChunk("scene", 0, scene.samples)])
+    return [event for event in events if isinstance(event, Block)]
 
 
 def _block_targets(scene: Scene, count: int) -> tuple[Floats, Floats]:

@@ -8,11 +8,10 @@ import torch
 from torch import nn
 
 from hubbub_core.audio import BLOCK_SAMPLES, MOST_WINDOW_BLOCKS
-from hubbub_core.profile import Gate, ModelPair, Profile, Rule, WindowModel, profile_path
+from hubbub_core.profile import Gate, Profile, Rule, WindowModel, profile_path
 from hubbub_core.vocabulary import DISRUPTIVE_SCORE, Kind, Sensitivity
 from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, VERSION_PARAMETER, model_path
 from hubbub_ser.scorer import MAX_BATCH
-from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Head
 
 _OPSET = 17  # with IR 8: what every recent Triton loads
 
@@ -36,11 +35,6 @@ _DISRUPTIVE_RULE = Rule(
 )
 
 
-def export(repository: Path, models: ModelPair, encoder: nn.Module, head: Head, block_shape: tuple[int, ...]) -> None:
-    _write(repository, models.encoder, encoder, block_shape)
-    _write(repository, models.head, nn.Sequential(head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
-
-
 def export_window_model(
     repository: Path,
     model: WindowModel,
@@ -52,7 +46,7 @@ def export_window_model(
 ) -> Profile:
     """With the profile that serves it, behind the speech gate: such a model has heard nothing but speech."""
     profile_path(repository).unlink(missing_ok=True)
-    _write(repository, model.name, module, input_shape)
+    export_model(repository, model.name, module, input_shape)
     profile = Profile(
         model_version=stamp_version(repository, [model.name]),
         denoise=denoise,
@@ -75,7 +69,7 @@ def stamp_version(repository: Path, models: list[str]) -> str:
     return version
 
 
-def _write(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> None:
+def export_model(repository: Path, name: str, module: nn.Module, input_shape: tuple[int, ...]) -> None:
     """An axis of -1 in the shape takes any length."""
     path = model_path(repository, name)
     example = torch.zeros(2, *(BLOCK_SAMPLES if size < 0 else size for size in input_shape))

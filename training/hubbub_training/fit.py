@@ -3,27 +3,30 @@
 import copy
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import structlog
 import torch
 from torch import nn
-from torch.nn import functional
 
 from hubbub_training.batches import Batch, Lessons, batches
 from hubbub_training.checkpoints import save
-from hubbub_training.network import Network
+from hubbub_training.network import Learner
 
 _CHECKPOINT_EVERY_STEPS = 500
 _WEIGHT_DECAY = 0.1
+_PRETRAINED_PACE = 0.12  # of the learning rate
+_FROZEN_SHARE = 0.07  # of the steps. Tuned under a head that knows nothing yet, pretrained layers lose what they know
 
+_Learner = TypeVar("_Learner", bound=Learner)
 log = structlog.get_logger()
 
 
-def fit(make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, seed: int, checkpoint: Path) -> Network:
+def fit(make_network: Callable[[], _Learner], lessons: Lessons, steps: int, seed: int, checkpoint: Path) -> _Learner:
     """Trains, or goes on from the checkpoint. Returns the running average of the weights."""
     torch.manual_seed(seed)
-    network = Network(make_encoder())
+    network = make_network()
     average = copy.deepcopy(network).requires_grad_(False)
     optimiser = _Optimiser(network)
     parts: dict[str, nn.Module | torch.optim.Optimizer] = {
@@ -41,6 +44,8 @@ def fit(make_encoder: Callable[[], nn.Module], lessons: Lessons, steps: int, see
 
     losses = []
     for step, batch in enumerate(batches(lessons, range(done, steps), seed), done):
+        for weight in optimiser.pretrained:
+            weight.requires_grad_(step >= _FROZEN_SHARE * steps)
         losses.append(_learn(network, batch))
         optimiser.step(lessons.learning_rate * min((step + 1) / 100, 1, 1.5 * (1 - step / steps) + 0.01))
         _follow(average, network, max(1 / (step + 1), 40 / max(steps, 40)))
@@ -60,32 +65,31 @@ def has_bfloat16() -> bool:
     return torch.cpu._is_avx512_bf16_supported()
 
 
-def _learn(network: Network, batch: Batch) -> float:
+def _learn(network: Learner, batch: Batch) -> float:
     torch.manual_seed(batch.seed)
     with fast_arithmetic():
-        window_logits, block_logits = network(torch.from_numpy(batch.features), torch.from_numpy(batch.passed))
-    targets, weights = torch.from_numpy(batch.targets), torch.from_numpy(batch.weights)
-    window_loss, block_loss = (
-        (functional.cross_entropy(logits.float(), targets, reduction="none") * weights).sum() / weights.sum()
-        for logits in (window_logits, block_logits)
-    )
-    (window_loss + 0.3 * block_loss).backward()
-    return window_loss.item()
+        loss = network.loss(batch)
+    loss.backward()
+    return loss.item()
 
 
 class _Optimiser:
     """Muon for the hidden matrices, with which a small network learns far faster, and Adam for the rest."""
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Learner) -> None:
         self._network = network
-        hidden = [weight for weight in network.parameters() if weight.ndim > 1 and len(weight) >= 32]
+        self.pretrained = [weight for name, weight in network.named_parameters() if name.startswith("pretrained.")]
+        fresh = [weight for name, weight in network.named_parameters() if not name.startswith("pretrained.")]
+        hidden = [weight for weight in fresh if weight.ndim > 1 and len(weight) >= 32]
         # Muon takes only matrices, so it is given a flat view of each convolution.
         self._views = {weight: weight.detach().flatten(1) for weight in hidden}
         self.muon = torch.optim.Muon(
             list(self._views.values()), weight_decay=_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"
         )
-        rest = [weight for weight in network.parameters() if weight not in self._views]
-        self.adam = torch.optim.AdamW(rest, weight_decay=0.01)
+        groups = [{"params": [weight for weight in fresh if weight not in self._views]}]
+        self.adam = torch.optim.AdamW(groups, weight_decay=0.01)
+        if self.pretrained:
+            self.adam.add_param_group({"params": self.pretrained, "pace": _PRETRAINED_PACE, "fused": True})
 
     def step(self, learning_rate: float) -> None:
         nn.utils.clip_grad_norm_(self._network.parameters(), 2)
@@ -93,12 +97,13 @@ class _Optimiser:
             view.grad = None if weight.grad is None else weight.grad.flatten(1)
         optimisers: list[torch.optim.Optimizer] = [self.muon, self.adam]
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = learning_rate
+            for group in optimiser.param_groups:
+                group["lr"] = learning_rate * group.get("pace", 1)
             optimiser.step()
         self._network.zero_grad()
 
 
-def _follow(average: Network, network: Network, share: float) -> None:
+def _follow(average: Learner, network: Learner, share: float) -> None:
     for mean, current in zip(average.state_dict().values(), network.state_dict().values(), strict=True):
         if mean.is_floating_point():
             mean.lerp_(current, share)

@@ -1,9 +1,10 @@
-"""The networks: encoders that embed each block, and a head that pools the last few embeddings."""
+"""The first opinion: an encoder that embeds each block, and a head that pools the last few embeddings."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hubbub_training.batches import Batch
 from hubbub_training.labels import CLASSES
 
 WINDOW_BLOCKS = 12
@@ -47,14 +48,6 @@ class CnnEncoder(nn.Module):
         return embeddings
 
 
-class Probe(nn.Sequential):
-    """(block, feature) from a frozen pretrained model, to (block, embedding)."""
-
-    def __init__(self, size: int) -> None:
-        standardise = nn.BatchNorm1d(size, affine=False, momentum=0.02)
-        super().__init__(standardise, nn.Dropout(0.2), nn.Linear(size, 256), nn.GELU(), nn.Linear(256, EMBEDDING_SIZE))
-
-
 class Head(nn.Module):
     """(window, block, embedding) to logits for the last block. Blocks that were not heard are zero."""
 
@@ -80,12 +73,24 @@ class Head(nn.Module):
         return logits
 
 
-class Network(nn.Module):
-    """An encoder and a head over whole scenes, for training."""
+class Learner(nn.Module):
+    """What `fit` trains. It is gentle with a part that is called `pretrained`."""
 
-    def __init__(self, encoder: nn.Module) -> None:
+    def loss(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+
+def batch_loss(logits: Tensor, batch: Batch) -> Tensor:
+    targets, weights = torch.from_numpy(batch.targets), torch.from_numpy(batch.weights)
+    return (functional.cross_entropy(logits.float(), targets, reduction="none") * weights).sum() / weights.sum()
+
+
+class Network(Learner):
+    """The encoder and the head over whole scenes."""
+
+    def __init__(self) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder = CnnEncoder()
         self.head = Head()
         self.block_guess = nn.Linear(EMBEDDING_SIZE, len(CLASSES))  # makes every block learn to stand alone
 
@@ -96,3 +101,7 @@ class Network(nn.Module):
         timeline[passed] = embeddings
         windows = functional.pad(timeline, (0, 0, WINDOW_BLOCKS - 1, 0)).unfold(1, WINDOW_BLOCKS, 1)
         return self.head(windows[passed].transpose(1, 2)), self.block_guess(embeddings)
+
+    def loss(self, batch: Batch) -> Tensor:
+        window_logits, block_logits = self(torch.from_numpy(batch.features), torch.from_numpy(batch.passed))
+        return batch_loss(window_logits, batch) + 0.3 * batch_loss(block_logits, batch)

@@ -1,31 +1,38 @@
 """Trains and exports the two opinions of the default profile."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import nn
-from torch.nn import functional
 
-from hubbub_core.audio import BLOCK_SAMPLES, Floats
-from hubbub_core.events import Block
+from hubbub_core.audio import BLOCK_SAMPLES
 from hubbub_core.profile import ModelPair, SecondOpinion
-from hubbub_ser.features import FEATURE_SHAPE, block_waveforms
+from hubbub_ser.backend import model_path
 from hubbub_training.batches import Lessons, vary_spectrum
-from hubbub_training.examples import Example, scene_example
-from hubbub_training.export import export
-from hubbub_training.fit import fast_arithmetic, fit
+from hubbub_training.eight_bits import to_eight_bits
+from hubbub_training.examples import Example, scene_example, span_example
+from hubbub_training.export import export_model
+from hubbub_training.fit import fit
 from hubbub_training.library import Library
-from hubbub_training.network import CnnEncoder, Probe
-from hubbub_training.scenes import TRAINING, VOICES, SceneMixer
-from hubbub_training.whisper import FrozenWhisper
+from hubbub_training.network import EMBEDDING_SIZE, WINDOW_BLOCKS, Network
+from hubbub_training.scenes import SUSPECTS, TRAINING, SceneMixer
+from hubbub_training.voice import VoiceJudge, VoiceSpectrum, vary_voice
 
 FIRST = ModelPair(encoder="hubbub_encoder", head="hubbub_head")
 SECOND = SecondOpinion(
-    encoder="hubbub_voice_encoder", head="hubbub_voice_head", asked_about=("anger", "fear"), ask_at=0.5, weight=0.7
+    model="hubbub_voice",
+    span_blocks=6,
+    every_blocks=3,
+    sure_at=0.97,
+    asked_about=("anger", "fear", "scream"),
+    ask_at=0.7,
+    weight=0.8,
 )
-_SECOND_SHARE_OF_STEPS = 0.1  # most of it is pretrained
+_SECOND_SHARE_OF_STEPS = 0.25  # most of it is pretrained
+_SPANS_PER_SCENE = 8
+_SCENES_FOR_RANGES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,25 +48,36 @@ def train_first(library: Library, plan: Plan, checkpoint: Path, repository: Path
     def example(number: int) -> Example:
         return scene_example(SceneMixer(library, TRAINING, [plan.seed, number]).mix(), denoise=plan.denoise)
 
-    network = fit(CnnEncoder, Lessons(example, 3e-3, vary_spectrum), plan.steps, plan.seed, checkpoint)
-    export(repository, FIRST, network.encoder, network.head, FEATURE_SHAPE)
+    lessons = Lessons(example, 3e-3, vary_spectrum, scenes_per_step=8, new_scenes_per_step=2)
+    network = fit(Network, lessons, plan.steps, plan.seed, checkpoint)
+    typical = np.concatenate([example(number).features for number in range(4 * _SCENES_FOR_RANGES)])
+    export_model(repository, FIRST.encoder, network.encoder, typical.shape[1:])
+    # Not the first layer: with only two channels it is quicker as it is.
+    to_eight_bits(model_path(repository, FIRST.encoder), r"local\.[1-9]|across_bands", typical)
+    export_model(repository, FIRST.head, nn.Sequential(network.head, nn.Softmax(1)), (WINDOW_BLOCKS, EMBEDDING_SIZE))
 
 
-def train_second(library: Library, plan: Plan, whisper: FrozenWhisper, checkpoint: Path, repository: Path) -> None:
-    """A probe on Whisper, on speech alone. It never sees the first opinion, so their mistakes differ."""
+def untrained_second(backbone: str) -> VoiceJudge:
+    return VoiceJudge(backbone, SECOND.span_blocks * BLOCK_SAMPLES)
 
-    def describe(blocks: Sequence[Block]) -> Floats:
-        # Rounding the batch keeps the number of compiled kernels small.
-        waveforms = functional.pad(torch.from_numpy(block_waveforms(blocks)), (0, 0, 0, -len(blocks) % 8))
-        with fast_arithmetic():
-            descriptions: Floats = whisper(waveforms)[: len(blocks)].numpy()
-        return descriptions
+
+def train_second(library: Library, plan: Plan, backbone: str, checkpoint: Path, repository: Path) -> None:
+    """It never sees the first opinion, so their mistakes differ."""
+    spectrum = VoiceSpectrum(untrained_second(backbone).band_count)
+
+    def spans(number: int) -> Example:
+        scene = SceneMixer(library, SUSPECTS, [plan.seed, number, 2]).mix()
+        rng = np.random.default_rng([plan.seed, number, 3])
+        return span_example(scene, rng, denoise=plan.denoise, span_blocks=SECOND.span_blocks, count=_SPANS_PER_SCENE)
 
     def example(number: int) -> Example:
-        scene = SceneMixer(library, VOICES, [plan.seed, number, 2]).mix()
-        return scene_example(scene, denoise=plan.denoise, features_of=describe)
+        heard = spans(number)
+        return replace(heard, features=spectrum(torch.from_numpy(heard.features)).numpy())
 
+    lessons = Lessons(example, 1e-3, vary_voice, scenes_per_step=4, new_scenes_per_step=4)
     steps = round(plan.steps * _SECOND_SHARE_OF_STEPS)
-    lessons = Lessons(example, 5e-4)  # any faster and it learns the actors by heart
-    network = fit(lambda: Probe(whisper.size), lessons, steps, plan.seed, checkpoint)
-    export(repository, SECOND, nn.Sequential(whisper, network.encoder), network.head, (BLOCK_SAMPLES,))
+    judge = fit(lambda: untrained_second(backbone), lessons, steps, plan.seed, checkpoint)
+    typical = np.concatenate([spans(number).features for number in range(_SCENES_FOR_RANGES)])
+    whole = nn.Sequential(spectrum, judge, nn.Softmax(1))
+    export_model(repository, SECOND.model, whole, typical.shape[1:])
+    to_eight_bits(model_path(repository, SECOND.model), "pretrained", typical)

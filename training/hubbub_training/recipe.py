@@ -20,11 +20,10 @@ from hubbub_training.labels import CLASS_OF_KIND, CLASSES
 from hubbub_training.library import Clip, Library
 from hubbub_training.metrics import Result, measure
 from hubbub_training.network import WINDOW_BLOCKS
-from hubbub_training.opinions import FIRST, SECOND, Plan, train_first, train_second
+from hubbub_training.opinions import FIRST, SECOND, Plan, train_first, train_second, untrained_second
 from hubbub_training.scenes import VALIDATION, SceneMixer
 from hubbub_training.sources import Sources, read_audio
 from hubbub_training.split import validation_groups
-from hubbub_training.whisper import FrozenWhisper
 
 _VALIDATION_SEED = 999
 
@@ -46,21 +45,24 @@ def train(
     if unlearnt := [str(kind) for kind in CLASS_OF_KIND if kind not in kinds]:
         log.warning("no recordings to learn from, so these kinds will never alarm", kinds=unlearnt)
 
-    whisper = FrozenWhisper(backbone) if backbone and labels & set(SECOND.asked_about) else None
+    backbone = backbone if labels & set(SECOND.asked_about) else None
+    if backbone:
+        untrained_second(backbone)  # a wrong name is refused now, and not in an hour
     out.mkdir(parents=True, exist_ok=True)
     clips = [Clip.prepare(it.label, it.group, it.strong, samples) for it, samples in read_audio(recordings)]
 
     profile_path(out).unlink(missing_ok=True)  # old thresholds must never sit beside new weights
     learnt_from = [clip for clip in clips if clip.group not in held_out]
     train_first(Library(learnt_from), plan, _checkpoint(out, learnt_from, plan), out)
-    if whisper:
-        train_second(Library(learnt_from), plan, whisper, _checkpoint(out, learnt_from, (plan, backbone)), out)
+    if backbone:
+        checkpoint = _checkpoint(out, learnt_from, (plan, backbone, SECOND.span_blocks))
+        train_second(Library(learnt_from), plan, backbone, checkpoint, out)
 
     profile = Profile(
         model_version="",
         denoise=plan.denoise,
         first_opinion=FIRST,
-        second_opinion=SECOND if whisper else None,
+        second_opinion=SECOND if backbone else None,
         window_blocks=WINDOW_BLOCKS,
         classes=CLASSES,
         rules={},
@@ -78,7 +80,7 @@ def train(
 
     results = {level: measure(trials, profile.triggers(level)) for level in Sensitivity}
     record = {
-        "plan": dataclasses.asdict(plan) | {"backbone": backbone if whisper else None},
+        "plan": dataclasses.asdict(plan) | {"backbone": backbone},
         "validation_groups": sorted(held_out),
         "validation": {level: dataclasses.asdict(result) for level, result in results.items()},
     }

@@ -59,14 +59,17 @@ TRAINING = Style(
     mishap_share=0.06,
     is_for_learning=True,
 )
-VOICES = replace(
+# What a second opinion is asked about: incidents, and the harmless sounds that resemble them.
+SUSPECTS = replace(
     TRAINING,
     shares={
-        **{"anger": 28, "fear": 16, "happiness": 25, "surprise": 11, "sadness": 3, "disgust": 3},
-        **{"neutral": 4, "calm": 1, "boredom": 1, "speech": 8},
+        **{"anger": 22, "fear": 12, "scream": 5, "bang": 5, "glass": 5},
+        **{"happiness": 23, "surprise": 8, "sadness": 2, "disgust": 2},
+        **{"neutral": 3, "calm": 0.5, "boredom": 0.5, "speech": 6},
+        **{"laughter": 2.5, "cough": 1.5, "baby_cry": 3, "singing": 1.5, "music": 0.7, "announcement": 1},
+        **{"signal": 3, "everyday": 7, "animal": 2.5, "machine": 1, RAIL: 0.3, "background": 2, SYNTHETIC: 3},
     },
     mean_pause_s=0.6,
-    most_takes=(2, 2, 3),
 )
 # A busy carriage: about six harmless sounds a minute, and incidents far enough apart to be counted.
 VALIDATION = Style(

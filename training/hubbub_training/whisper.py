@@ -1,7 +1,4 @@
-"""The first layers of a pretrained Whisper encoder, frozen, as a describer of one block.
-
-They have heard far more voices and languages than any corpus of emotions holds.
-"""
+"""What the recipes share of a pretrained Whisper: its front end and its encoder."""
 
 from typing import Any
 
@@ -10,34 +7,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, WhisperFeatureExtractor, WhisperModel
 
-from hubbub_core.audio import BLOCK_SAMPLES
 from hubbub_core.errors import SettingsError
 
-LAYERS = 2  # later ones know more of the words and less of the voice
 _FRAME_SAMPLES, _HOP_SAMPLES = 400, 160
-_TOKENS = BLOCK_SAMPLES // _HOP_SAMPLES // 2
-_FLOOR_RMS = 0.01  # puts speech at the level of what Whisper learnt from
-_FAINTEST_POWER = 1e-6
-
-
-class FrozenWhisper(nn.Module):
-    """(block, sample) waveforms to the mean and the deviation of each feature."""
-
-    def __init__(self, name_or_folder: str) -> None:
-        super().__init__()
-        encoder = load_encoder(name_or_folder)
-        encoder.layers = encoder.layers[:LAYERS]
-        encoder.layer_norm = nn.Identity()
-        encoder.embed_positions = nn.Embedding.from_pretrained(encoder.embed_positions.weight[:_TOKENS].clone())
-        encoder.config.max_source_positions = _TOKENS
-        self.encoder = encoder.float()
-        self.size: int = 2 * encoder.config.d_model
-        self.mel_power = MelPower(encoder.config.num_mel_bins, _FLOOR_RMS)
-        self.eval().requires_grad_(False)
-
-    def forward(self, waveforms: Tensor) -> Tensor:
-        log_mel = torch.log10(self.mel_power(waveforms) + _FAINTEST_POWER) / 4 + 1
-        return mean_and_deviation(self.encoder(log_mel).last_hidden_state.float())
 
 
 class MelPower(nn.Module):
@@ -60,12 +32,12 @@ class MelPower(nn.Module):
             return self.mel @ functional.conv1d(padded, self.dft, stride=_HOP_SAMPLES) ** 2
 
 
-def load_encoder(name_or_folder: str) -> Any:
+def load_encoder(name_or_folder: str, attention: str = "eager") -> Any:
     try:
         # Another kind of model would load too, with random weights.
         if AutoConfig.from_pretrained(name_or_folder).model_type != "whisper":
             raise ValueError
-        return WhisperModel.from_pretrained(name_or_folder, attn_implementation="eager").get_encoder()
+        return WhisperModel.from_pretrained(name_or_folder, attn_implementation=attention).get_encoder()
     except (OSError, ValueError):
         raise SettingsError(
             f"{name_or_folder}: cannot load this Whisper model. Give --backbone a name on the "

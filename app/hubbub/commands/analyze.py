@@ -2,20 +2,22 @@
 
 import dataclasses
 import json
+import os
 from argparse import Namespace
 from pathlib import Path
+from typing import Self
 
 from hubbub.commands.common import check_output, complain, file_events, table
 from hubbub.commands.setup import settings_with_flags
+from hubbub.cores import core_count, on_every_core
 from hubbub.pipeline import Model
-from hubbub.recording import Alarm, Analysis, clock, ended_alarms
-from hubbub_alerting.clip_file import encode_clip
-from hubbub_alerting.clip_store import ClipFolder, ClipStore
+from hubbub.recording import Alarm, Analysis, Ear, clock, ended_alarms
 from hubbub_alerting.clips import Clip
 from hubbub_core.address import local_path
 from hubbub_core.audio import to_seconds
 from hubbub_core.errors import HubbubError
 from hubbub_core.events import AlarmEnded, Scored
+from hubbub_core.vocabulary import Kind
 
 
 def main(options: Namespace) -> int:
@@ -24,69 +26,79 @@ def main(options: Namespace) -> int:
 
 def analyze_files(options: Namespace, files: list[tuple[str, str]]) -> int:
     """Each file is the name to show and its path. A bad one does not stop the others."""
-    job = _Job(options)
-    rows, failures = [], 0
-    for name, path in files:
-        try:
-            alarms = job.analyze(name, local_path(path))
-        except HubbubError as error:
-            failures += 1
-            complain(error)
-            if job.report:
-                job.report.failures.append(str(error))
-            continue
-        rows += [_row(name, alarm) for alarm in alarms]
-        for alarm in alarms if options.json else []:
-            print(json.dumps({"file": name} | dataclasses.asdict(alarm)), flush=True)
+    # A pipe can be read only by this process.
+    are_plain = all(os.path.isfile(path) or not os.path.exists(path) for _, path in files)  # noqa: PTH110, PTH113
+    job = _Job(options, is_shared_out=len(files) > 1 and core_count() > 1 and are_plain)
+    outcomes = []
+    for outcome in on_every_core(job.analyze, files) if job.is_shared_out else map(job.analyze, files):
+        outcomes.append(outcome)
+        for alarm in outcome.alarms if options.json else []:
+            print(json.dumps({"file": outcome.name} | dataclasses.asdict(alarm)), flush=True)
 
-    if not (options.json or options.scores) and failures < len(files):
-        if rows:
+    analysed = [it for it in outcomes if not it.failure]
+    if analysed and not (options.json or options.scores):
+        if rows := [_row(it.name, alarm) for it in analysed for alarm in it.alarms]:
             print(table([("file", "kind", "score", "start", "end", "raised"), *rows]), end="\n\n")
-        print(f"{_counted(len(rows), 'alarm')} in {_counted(len(files) - failures, 'file')}")
+        print(f"{_counted(len(rows), 'alarm')} in {_counted(len(analysed), 'file')}")
     if job.report:
-        job.report.write(options.report)
-    return 1 if failures or job.lost_a_clip else 0
+        job.report.write(options.report, [it.section for it in analysed], [it.failure for it in outcomes if it.failure])
+    return 1 if any(it.failure or it.lost_a_clip for it in outcomes) else 0
+
+
+@dataclasses.dataclass(slots=True)
+class _Outcome:
+    name: str
+    alarms: list[Alarm] = dataclasses.field(default_factory=list)
+    section: object = None  # of the report
+    failure: str | None = None
+    lost_a_clip: bool = False
 
 
 class _Job:
-    def __init__(self, options: Namespace) -> None:
-        settings = settings_with_flags(options)
-        self._model = Model.load(settings.profile)
-        self._triggers = self._model.profile.triggers(settings.sensitivity, options.kinds)
-        self._prints_scores: bool = options.scores
+    def __init__(self, options: Namespace, is_shared_out: bool) -> None:
+        self._options, self.is_shared_out = options, is_shared_out
+        settings = settings_with_flags(options, options.config, needs_passwords=False)
+        quiet_car = options.quiet_car or Kind.QUIET_CAR in (options.kinds or ())
+        self._ear = Ear.of(Model.load(settings.profile), settings, options.kinds or list(Kind), quiet_car=quiet_car)
         self.report = None
         if options.report:
             from hubbub.report import Report  # slow to import
 
             check_output(options.report, [".html", ".htm"])
-            self.report = Report(self._model.profile, self._triggers, settings.sensitivity)
-        self._folder = ClipFolder(options.clips) if options.clips else None
-        self.lost_a_clip = False
+            self.report = Report(self._ear.model.profile, self._ear.triggers, settings.sensitivity)
+        self._folder = None
+        if options.clips:
+            from hubbub.clip_saver import ClipSaver  # likewise
 
-    def analyze(self, name: str, path: Path) -> list[Alarm]:
-        analysis = Analysis(self._model, self._triggers, name, clips=bool(self._folder or self.report))
-        section = self.report.new_section(name) if self.report else None
+            self._folder = ClipSaver(options.clips)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Namespace, bool]]:
+        return type(self), (self._options, self.is_shared_out)
+
+    def analyze(self, file: tuple[str, str]) -> _Outcome:
+        outcome = _Outcome(file[0])
+        try:
+            self._analyze(local_path(file[1]), outcome)
+        except HubbubError as error:
+            complain(error)
+            outcome.failure = str(error)
+        return outcome
+
+    def _analyze(self, path: Path, outcome: _Outcome) -> None:
+        analysis = Analysis(self._ear, outcome.name, clips=bool(self._folder or self.report))
+        section = self.report.new_section(outcome.name) if self.report else None
         ends = []
-        for event in file_events(analysis, path):
+        for event in file_events(analysis, path, on_two_cores=core_count() > 1 and not self.is_shared_out):
             if section:
                 section.add(event)
             if isinstance(event, Scored):
-                if self._prints_scores and event.scores:
-                    print(json.dumps(_window(name, event)))
+                if self._options.scores and event.scores:
+                    print(json.dumps(_window(outcome.name, event)))
             elif isinstance(event, AlarmEnded):
                 ends.append(event)
             elif isinstance(event, Clip) and self._folder:
-                self._store(self._folder, event, path)
-        if self.report and section:
-            self.report.add(section, analysis.warnings)
-        return ended_alarms(ends)
-
-    def _store(self, store: ClipStore, clip: Clip, path: Path) -> None:
-        try:
-            store.store(encode_clip(clip, f"{path.stem}-{to_seconds(clip.alarm.start_sample):.0f}s"))
-        except OSError as error:  # the alarm matters more than its clip
-            self.lost_a_clip = True
-            complain(f"{path}: a clip could not be saved: {error.strerror}")
+                outcome.lost_a_clip |= not self._folder.save(event, path)
+        outcome.alarms, outcome.section = ended_alarms(ends), section and section.as_shown(analysis.warnings)
 
 
 def _window(name: str, block: Scored) -> dict[str, object]:
@@ -96,7 +108,8 @@ def _window(name: str, block: Scored) -> dict[str, object]:
 
 
 def _row(name: str, alarm: Alarm) -> tuple[str, ...]:
-    return (name, alarm.kind, f"{alarm.score:.2f}", *map(clock, (alarm.start_s, alarm.end_s or 0, alarm.raised_s)))
+    kind = f"{alarm.kind} ({alarm.matched})" if alarm.matched else alarm.kind
+    return (name, kind, f"{alarm.score:.2f}", *map(clock, (alarm.start_s, alarm.end_s or 0, alarm.raised_s)))
 
 
 def _counted(count: int, thing: str) -> str:

@@ -14,10 +14,10 @@ from hubbub_ingest.decode import Captured
 from hubbub_ingest.files import AudioFile
 
 
-def file_events(analysis: Analysis, path: Path) -> Iterator[Event]:
+def file_events(analysis: Analysis, path: Path, *, on_two_cores: bool = False) -> Iterator[Event]:
     """With a progress bar if it takes a while on a terminal, and the file's warnings at the end."""
     with AudioFile(path) as file:
-        yield from analysis.hear_all(_with_progress(file))
+        yield from analysis.hear_all(_with_progress(file), on_two_cores=on_two_cores)
     analysis.warnings[:0] = file.warnings
     for warning in analysis.warnings:
         complain(f"warning: {path}: {warning}")

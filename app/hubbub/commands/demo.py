@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hubbub.commands.analyze import analyze_files
 from hubbub.commands.setup import settings_with_flags
+from hubbub_core.vocabulary import Kind
 
 RECORDING = Path(__file__).parents[1] / "demo.ogg"
 
@@ -17,5 +18,6 @@ def main(options: Namespace) -> int:
         from hubbub.demo_console import show_console  # slow to import
 
         sys.stdout.flush()
-        show_console(settings_with_flags(options), RECORDING, options.kinds)
+        settings = settings_with_flags(options, options.config, needs_passwords=False)
+        show_console(settings, RECORDING, options.kinds or list(Kind))
     return status

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from hubbub.commands.common import check_output, file_events, table
 from hubbub.commands.setup import settings_with_flags
 from hubbub.pipeline import Model
-from hubbub.recording import Analysis
+from hubbub.recording import Analysis, Ear
 from hubbub_core.audio import to_seconds
 from hubbub_core.errors import SettingsError
 from hubbub_core.events import Scored
@@ -44,8 +44,8 @@ def main(options: Namespace) -> int:
 
 def _trial(model: Model, path: Path, incidents: list[Incident]) -> Trial:
     blocks, heard_samples, end_s = [], 0, 0.0
-    scores = {rule.score for rule in model.profile.rules.values()}
-    for event in file_events(Analysis(model, {}, str(path)), path):
+    scores = {name for rule in model.profile.rules.values() for name in (rule.score, rule.shared_with) if name}
+    for event in file_events(Analysis(Ear(model, {}), str(path)), path):
         if isinstance(event, Scored):
             heard_samples += event.end_sample - event.start_sample
             end_s = to_seconds(event.end_sample)

@@ -8,9 +8,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import islice
 
-from hubbub.commands.setup import needing_extra
 from hubbub_core.drill import drilled_camera
-from hubbub_core.errors import HubbubError
+from hubbub_core.errors import HubbubError, needing_extra
 from hubbub_core.events import AudioEvent
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import BadMessageError, decode

@@ -11,12 +11,11 @@ from itertools import chain
 from pathlib import Path
 
 from hubbub.commands.common import complain, table
-from hubbub.commands.setup import needing_extra
 from hubbub.expectation import Outline, differences, read_expected
 from hubbub.recording import clock
 from hubbub.tape import is_tape, read_tape
 from hubbub_core.address import local_path
-from hubbub_core.errors import HubbubError
+from hubbub_core.errors import HubbubError, needing_extra
 from hubbub_core.events import AudioEvent
 from hubbub_core.notices import EndedData
 from hubbub_ingest.files import AudioFile
@@ -79,7 +78,8 @@ def _file_events(camera: str, path: Path) -> Iterator[AudioEvent]:
 
 
 def _fields(alarm: EndedData) -> dict[str, object]:
-    return Outline.of(alarm).model_dump() | alarm.model_dump(include={"id", "score", "peak_score", "model_version"})
+    more = alarm.model_dump(include={"id", "score", "peak_score", "model_version", "matched"})
+    return Outline.of(alarm).model_dump() | more
 
 
 def _date(seconds: float) -> str:

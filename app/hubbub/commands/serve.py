@@ -8,8 +8,8 @@ from typing import NoReturn
 
 import structlog
 
-from hubbub.commands.setup import needing_extra, settings_with_flags
-from hubbub_core.errors import SettingsError
+from hubbub.commands.setup import settings_with_flags
+from hubbub_core.errors import SettingsError, needing_extra
 from hubbub_core.logs import configure_logging
 from hubbub_core.monitor import serve_monitor
 from hubbub_core.service import Service, stop_on_signals

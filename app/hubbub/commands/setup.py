@@ -1,14 +1,11 @@
 """What a command does before its work. Light to import."""
 
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from hubbub_core.errors import HubbubError
 from hubbub_core.settings import Settings
 from hubbub_core.settings_file import load_settings
-from hubbub_core.vocabulary import Sensitivity
+from hubbub_core.vocabulary import Kind, Sensitivity
 
 
 def settings_with_flags(options: Namespace, path: Path | None = None, *, needs_passwords: bool = True) -> Settings:
@@ -16,12 +13,8 @@ def settings_with_flags(options: Namespace, path: Path | None = None, *, needs_p
     flags: dict[str, object] = {"profile": options.profile} if options.profile else {}
     if word := getattr(options, "sensitivity", None):
         flags["sensitivity"] = Sensitivity(word)
-    return load_settings(path, needs_passwords=needs_passwords).model_copy(update=flags)
-
-
-@contextmanager
-def needing_extra(extra: str) -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise HubbubError(f"{error.name} is not installed: run pip install '.[{extra}]' in the checkout") from None
+    named = getattr(options, "kinds", None) or ()  # to name a kind is to switch it on
+    abuse = getattr(options, "abuse", False) or Kind.ABUSE in named
+    words = abuse or getattr(options, "words", False) or Kind.KEYWORD in named
+    switches = {name: True for name, is_on in (("enabled", words), ("abuse", abuse)) if is_on}
+    return load_settings(path, needs_passwords=needs_passwords, words=switches).model_copy(update=flags)

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 from hubbub.cli_training import RECIPE_FLAGS
 from hubbub.commands.common import table
 from hubbub.commands.evaluate import results_table
-from hubbub.commands.setup import needing_extra
-from hubbub_core.errors import SettingsError
+from hubbub_core.errors import SettingsError, needing_extra
 from hubbub_core.logs import configure_logging
 from hubbub_training.sources import Sources, read_sources
 

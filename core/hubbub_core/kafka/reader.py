@@ -41,10 +41,10 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         )
         self.consumer.subscribe(list(topics), listener=self)
 
-    def poll(self, wait_s: float = 0.5) -> list[ConsumerRecord]:
+    def poll(self, wait_s: float = 0.5, most: int | None = None) -> list[ConsumerRecord]:
         self._service.beat()
         try:
-            batches = self.consumer.poll(wait_s * 1_000)
+            batches = self.consumer.poll(wait_s * 1_000, most)
             if not self._was_rebalanced:
                 return [record for batch in batches.values() for record in batch]
             self._restart()

@@ -1,4 +1,4 @@
-"""The Kafka driver of vad and ser: reads one topic, runs a stage, and writes the next.
+"""The Kafka driver of vad, ser and words: reads one topic, runs a stage, and writes the next.
 
 The stage's state is never saved. Each commit notes how far back that state reaches, and whoever takes the
 partition next reads from there with its output muted.
@@ -51,11 +51,14 @@ class Relay:
         service: Service,
         *,
         source: Topic,
-        sink: Topic,
-        hears: type[AudioChunk | Block | Window],
-        new_stage: Callable[[], Stage],
-        memory_s: float,
+        sink: Callable[[WireEvent, Lane], Topic],
+        new_stage: Callable[[Lane], Stage],
+        hears: type[AudioChunk | Block | Window] | tuple[()] = (),
+        memory_s: float = 0,
+        most_at_once: int = 500,
     ) -> None:
+        """The stage remembers `memory_s` of the audio that it `hears`."""
+        self._most_at_once = most_at_once
         self._cluster, self._service, self._source, self._sink = cluster, service, source, sink
         self._hears, self._new_stage, self._memory_samples = hears, new_stage, to_samples(memory_s)
         self._publisher = Publisher(cluster, service)
@@ -70,7 +73,7 @@ class Relay:
         commit_due_s = 0.0
         try:
             while not service.stopping.is_set():
-                records = reader.poll()
+                records = reader.poll(most=self._most_at_once)
                 for lane in Lane:  # live first
                     topic = cluster.topics.name(self._source, lane)
                     self._publisher.deliver(self._work(lane, [it for it in records if it.topic == topic]))
@@ -84,7 +87,7 @@ class Relay:
             self._publisher.close()
 
     def _begin(self, committed: Committed) -> dict[TopicPartition, int]:
-        self._stages = {lane: self._new_stage() for lane in Lane}
+        self._stages = {lane: self._new_stage(lane) for lane in Lane}
         self._partitions = {}
         for partition, mark in committed.items():
             done = mark.offset if mark else 0
@@ -120,8 +123,9 @@ class Relay:
         for message, number in inputs:
             events = [message.event] if isinstance(message.event, StateChanged) else next(results)
             if number is not None:
-                answers = (Message(event, message.audio_offset) for event in events)
-                out += [self._publisher.message(self._sink, lane, answer, number) for answer in answers]
+                for event in events:
+                    answer = Message(event, message.audio_offset)
+                    out.append(self._publisher.message(self._sink(event, lane), lane, answer, number))
         return out
 
     def _decode(self, record: ConsumerRecord, lane: Lane) -> Message:

@@ -17,6 +17,7 @@ class Topic(StrEnum):
     VIDEO = "video"
     WINDOWS = "windows"
     SCORES = "scores"
+    SPEECH = "speech"
     CLIP_ORDERS = "clip-orders"
     ALARMS = "alarms"
     SHADOW_ALARMS = "shadow-alarms"
@@ -52,6 +53,7 @@ DECLARATIONS = {
     Topic.AUDIO: Declaration(_MEDIA),
     Topic.VIDEO: Declaration(_MEDIA, lanes=(Lane.LIVE,)),
     Topic.WINDOWS: Declaration(_MEDIA),
+    Topic.SPEECH: Declaration(_MEDIA),
     Topic.SCORES: Declaration(_kept(6 * _HOUR_MS, 10 * _MINUTE_MS)),
     Topic.CLIP_ORDERS: Declaration(_NOTICES),
     Topic.ALARMS: Declaration(_NOTICES, by_camera=False),

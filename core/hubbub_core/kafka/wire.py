@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -16,29 +16,33 @@ from hubbub_core.events import (
     ClipDue,
     Gap,
     Overdue,
+    Said,
     Scored,
     StateChanged,
+    Utterance,
     VideoChunk,
     Window,
 )
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.spectrum import BAND_COUNT
+from hubbub_core.vocabulary import WORD_KINDS
 
 VERSION = 1
 LONGEST_NAME = 1_000
 _LONGEST_CHUNK_S = 10
 _LAST_SAMPLE = to_samples(2**35)  # a date that Python can still print
-_CLOCK_ERROR_S = 24 * 3600
+CLOCK_ERROR_S = 24 * 3600
 
 Marker = Gap | AudioStopped | StateChanged
-WireEvent = AudioChunk | VideoChunk | Block | Window | Scored | Marker | Overdue | ClipDue
+WireEvent = AudioChunk | VideoChunk | Block | Window | Scored | Utterance | Said | Marker | Overdue | ClipDue
 
 _MARKERS: dict[str, type] = {"gap": Gap, "stopped": AudioStopped, "state": StateChanged}
 _TYPES: dict[Topic, dict[str, type]] = {
     Topic.AUDIO: {"audio": AudioChunk} | _MARKERS,
     Topic.VIDEO: {"video": VideoChunk},
     Topic.WINDOWS: {"block": Block, "window": Window} | _MARKERS,
-    Topic.SCORES: {"scored": Scored, "overdue": Overdue} | _MARKERS,
+    Topic.SCORES: {"scored": Scored, "said": Said, "overdue": Overdue} | _MARKERS,
+    Topic.SPEECH: {"utterance": Utterance, "scored": Scored} | _MARKERS,
     Topic.CLIP_ORDERS: {"clip": ClipDue},
 }
 _NAMES = {kind: name for types in _TYPES.values() for name, kind in types.items()}
@@ -76,7 +80,8 @@ _DECODERS: dict[type, msgspec.msgpack.Decoder[Any]] = {
 
 
 def encode(message: Message) -> bytes:
-    return _ENCODER.encode((VERSION, _NAMES[type(message.event)], message.audio_offset, message.event))
+    event = replace(message.event, spectrum=None) if isinstance(message.event, Block) else message.event
+    return _ENCODER.encode((VERSION, _NAMES[type(event)], message.audio_offset, event))
 
 
 def decode(value: bytes | None, topic: Topic, lane: Lane) -> Message:
@@ -107,10 +112,15 @@ def _fault_in(event: WireEvent, lane: Lane) -> str | None:
     if times and not 0 <= times[0] <= times[-1] < _LAST_SAMPLE:
         return "its times are out of range"
     # The stages take older audio for a repeat, so one message from the far future would deafen a camera.
-    if times and lane is Lane.LIVE and times[-1] > to_samples(time.time() + _CLOCK_ERROR_S):
+    if times and lane is Lane.LIVE and times[-1] > to_samples(time.time() + CLOCK_ERROR_S):
         return "its time is over a day in the future; check the clock where ingest runs"
-    if isinstance(event, AudioChunk) and len(event.samples) > to_samples(_LONGEST_CHUNK_S):
+    samples = event.samples if isinstance(event, AudioChunk | Utterance) else None
+    if samples is not None and len(samples) > to_samples(_LONGEST_CHUNK_S):
         return f"it is longer than {_LONGEST_CHUNK_S} s"
+    if isinstance(event, Said) and not (
+        event.kind in WORD_KINDS and 0 <= event.score <= 1 and len(event.matched) < 200
+    ):
+        return "its kind, score or phrase is out of range"
     if isinstance(event, Block | Window | Scored):
         if not math.isfinite(event.level_db):
             return "its level is not a number"
@@ -123,7 +133,7 @@ def _fault_in(event: WireEvent, lane: Lane) -> str | None:
         floor = event.noise_power
         if len(floor) != BAND_COUNT or not (floor.min() >= 0 and floor.max() < 1e6 and floor.sum() > 1e-12):
             return "its noise floor is out of range"
-        if event.samples is not None and len(event.samples) != BLOCK_SAMPLES:
+        if event.spectrum is not None or (event.samples is not None and len(event.samples) != BLOCK_SAMPLES):
             return "it is not a whole block"
     if isinstance(event, Scored) and not all(0 <= score <= 1.001 for score in event.scores.values()):
         return "a score is not from 0 to 1"

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -64,16 +64,16 @@ class ClipSchedule:
     """One camera's alarms whose clips are still to be cut. Plain data."""
 
     waiting: list[ClipDue] = field(default_factory=list)
+    stopped_at_sample: int = -1  # an alarm for words may come after the stop
 
     def process(self, events: Iterable[object], heard_until_sample: int) -> list[ClipDue]:
-        stopped_at = -1
         for event in events:
             if isinstance(event, AudioStopped):
-                stopped_at = event.end_sample
+                self.stopped_at_sample = event.end_sample
             elif isinstance(event, TimedOut):
-                stopped_at = heard_until_sample
+                self.stopped_at_sample = heard_until_sample
             elif isinstance(event, AlarmRaised):
-                self.waiting.append(ClipDue(event, None))
+                self.waiting.append(ClipDue(replace(event, lead_up=()), None))
             elif isinstance(event, AlarmEnded):
                 ended = ClipDue(event.alarm, event.end_sample)
                 self.waiting = [ended if it.alarm == event.alarm else it for it in self.waiting]
@@ -81,7 +81,8 @@ class ClipSchedule:
         due = [
             it
             for it in self.waiting
-            if heard_until_sample >= clip_range(it.alarm, it.end_sample)[1] or stopped_at >= it.alarm.raised_sample
+            if heard_until_sample >= clip_range(it.alarm, it.end_sample)[1]
+            or self.stopped_at_sample >= it.alarm.raised_sample
         ]
         self.waiting = [it for it in self.waiting if it not in due]
         return due

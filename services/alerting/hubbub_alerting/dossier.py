@@ -1,6 +1,5 @@
 """All that alerting knows of one camera under Kafka: one row of its table, and how a message changes it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -10,10 +9,10 @@ from hubbub_alerting.clips import ClipSchedule
 from hubbub_alerting.fleet import Fleet
 from hubbub_alerting.herald import News
 from hubbub_alerting.pulse import PATIENCE_S, Pulse
-from hubbub_alerting.stage import AlertingStage, Watch
-from hubbub_core.events import AlarmRaised, AudioStopped, Gap, Overdue, Scored, StateChanged, TimedOut
+from hubbub_alerting.stage import AlertingStage, TagsAt, Watch
+from hubbub_core.events import AlarmRaised, AudioStopped, Gap, Overdue, Said, Scored, StateChanged, TimedOut
 from hubbub_core.kafka.wire import Message
-from hubbub_core.vocabulary import CameraState, Tag
+from hubbub_core.vocabulary import CameraState
 
 _UNHEARD = f"nothing has come for {PATIENCE_S} s: ingest, vad, ser or Triton is down, or the train is cut off"
 
@@ -38,19 +37,17 @@ class Dossier:
     def is_current(self, note: Overdue) -> bool:
         return note.heard_until_sample == self.watch.applied_until_sample
 
-    def apply(
-        self, message: Message, camera: str, fleet: Fleet, tags_at: Callable[[Scored], frozenset[Tag]]
-    ) -> tuple[list[News], list[Message]]:
+    def apply(self, message: Message, camera: str, fleet: Fleet, tags_at: TagsAt) -> tuple[list[News], list[Message]]:
         """What to announce, and the clips to order. A message that was applied before gives nothing new."""
         heard_until, event = self.watch.applied_until_sample, message.event
         news: list[News] = []
-        step: Scored | AudioStopped | TimedOut
+        step: Scored | Said | AudioStopped | TimedOut
         if isinstance(event, StateChanged):
             return [*self.pulse.hear(replace(event, camera=camera))], []
         if isinstance(event, Overdue) and self.is_current(event) and self.pulse.is_awaited:
             step = TimedOut(camera)
             news += self.pulse.time_out(StateChanged(camera, CameraState.UNHEARD, _UNHEARD))
-        elif isinstance(event, AudioStopped) and event.end_sample >= heard_until:
+        elif isinstance(event, Said) or (isinstance(event, AudioStopped) and event.end_sample >= heard_until):
             step = replace(event, camera=camera)
         elif isinstance(event, Scored) and event.end_sample > heard_until:
             step = replace(event, camera=camera)
@@ -60,8 +57,8 @@ class Dossier:
         else:
             return [], []
 
-        stage = AlertingStage({camera: fleet.triggers(camera)}, fleet.model_version, {camera: self.watch}, tags_at)
-        alarms = stage.process([step])
+        triggers, speech = {camera: fleet.triggers(camera)}, {camera: fleet.speech_rules(camera)}
+        alarms = AlertingStage(triggers, fleet.model_version, {camera: self.watch}, tags_at, speech).process([step])
         news = [*alarms, *news, *self.pulse.hear(step)]
         wanted = alarms if fleet.camera(camera).clips else []
         self.audio_offsets |= {it.id: message.audio_offset for it in wanted if isinstance(it, AlarmRaised)}

@@ -4,15 +4,14 @@ import time
 from collections.abc import Mapping
 from functools import cache
 
-from pydantic import SecretStr
-
 from hubbub_core.actions import ActionNotice, Mute, Unmute
 from hubbub_core.audio import to_seconds
 from hubbub_core.drill import drilled_camera
-from hubbub_core.events import Scored
+from hubbub_core.events import Said, Scored
 from hubbub_core.notices import LATE_AFTER_S
 from hubbub_core.profile import Profile, Trigger
 from hubbub_core.settings import CameraSettings, Settings
+from hubbub_core.speech_rules import SpeechRules
 from hubbub_core.vocabulary import Kind, Sensitivity, Tag
 
 
@@ -20,26 +19,30 @@ class Fleet:
     def __init__(self, settings: Settings, profile: Profile) -> None:
         self.listed = {camera.id: camera for camera in settings.cameras}
         self.model_version = profile.model_version
-        self._sensitivity = settings.sensitivity
+        self._settings = settings
         self._triggers = cache(profile.triggers)
         self._mutes: dict[str, tuple[float, float]] = {}
 
     def camera(self, name: str) -> CameraSettings:
-        """One that is not on the list has the defaults: a list that is out of date must not hide an incident."""
         if drilled := drilled_camera(name):
             place = self.camera(drilled).model_dump(include={"id", "url", "train", "coach"})
             return CameraSettings.model_construct(**place, sensitivity=Sensitivity.NORMAL)
-        return self.listed.get(name) or CameraSettings.model_construct(id=name, url=SecretStr(""))
+        return self.listed.get(name) or CameraSettings.unlisted(name)
 
     def is_expected(self, name: str) -> bool:
         return name in self.listed and self.listed[name].enabled
 
     def triggers(self, name: str) -> Mapping[Kind, Trigger]:
         camera = self.camera(name)
-        triggers = self._triggers(camera.sensitivity or self._sensitivity, camera.kinds if camera.enabled else ())
+        triggers = self._triggers(
+            camera.sensitivity or self._settings.sensitivity, camera.kinds if camera.enabled else ()
+        )
         if drilled_camera(name) and Kind.SCREAM not in triggers:  # any score at all then proves the path
             return {kind: Trigger(it.rule, raise_at=0) for kind, it in list(triggers.items())[:1]}
         return triggers
+
+    def speech_rules(self, name: str) -> SpeechRules:
+        return SpeechRules() if drilled_camera(name) else self._settings.speech_rules(self.camera(name))
 
     def obey(self, notice: ActionNotice) -> None:
         if isinstance(action := notice.data, Mute | Unmute):
@@ -49,7 +52,7 @@ class Fleet:
     def mute(self, camera: str, from_unix_s: float, until_unix_s: float) -> None:
         self._mutes[camera] = (from_unix_s, until_unix_s)
 
-    def live_tags(self, block: Scored) -> frozenset[Tag]:
+    def live_tags(self, block: Scored | Said) -> frozenset[Tag]:
         """A mute goes by when the sound was made, so a late alarm from before it still pages."""
         heard_s, is_drill = to_seconds(block.end_sample), drilled_camera(block.camera) is not None
         muted_from_s, muted_until_s = self._mutes.get(block.camera, (0, 0))

@@ -96,5 +96,6 @@ class Herald:
             "start": to_utc(alarm.start_sample),
             "raised": to_utc(alarm.raised_sample),
             "model_version": alarm.model_version,
+            "matched": alarm.matched,
             **{str(tag): tag in alarm.tags for tag in Tag},
         }

@@ -42,6 +42,8 @@ class Alarm(BaseModel):
     muted: bool
     test: bool
     model_version: str
+    matched: str | None
+    """The listed phrase, or the category of abuse."""
     status: Status
     owner: str | None
     """Who acknowledged or resolved it."""

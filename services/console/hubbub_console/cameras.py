@@ -13,7 +13,7 @@ from hubbub_core.settings import CameraSettings
 from hubbub_core.vocabulary import CameraState
 
 UNWATCHED = "unwatched"
-_SILENT_AFTER_S = 7 * notices.PULSE_EVERY_S  # outlasts a rebalance
+SILENT_AFTER_S = 7 * notices.PULSE_EVERY_S  # outlasts a rebalance
 _UNWATCHED_DETAIL = "alerting has not reported on it, so it can raise no alarm"
 
 
@@ -48,7 +48,7 @@ class Cameras:
         self._levels: dict[str, tuple[notices.Level, float]] = {}
         self._states = {row["id"]: row for row in map(dict, database.read("SELECT * FROM cameras"))}
 
-    def take(self, notice: notices.CameraStateNotice | notices.PulseNotice) -> None:
+    def take(self, notice: notices.CameraStateNotice | notices.LevelsNotice | notices.WatchedNotice) -> None:
         if isinstance(notice, notices.LevelsNotice):
             self._levels |= {level.camera: (level, time.monotonic()) for level in notice.data}
             return
@@ -58,7 +58,8 @@ class Cameras:
         for state in states:
             known = self._states.get(state.camera, {"state_at": 0})
             is_other = (state.state, state.detail) != (known.get("state"), known.get("detail"))
-            if is_other and state.time.timestamp() >= known["state_at"]:
+            # What is known may date from before the clock was set back.
+            if is_other and (state.time.timestamp() >= known["state_at"] or known["state_at"] > time.time()):
                 self._save(
                     state.camera,
                     train=state.train,
@@ -95,7 +96,7 @@ class Cameras:
         return self.listed.keys() | {name for name in self._watched_s.copy() if self._is_watched(name)}
 
     def _is_watched(self, name: str) -> bool:
-        return time.monotonic() - self._watched_s.get(name, -_SILENT_AFTER_S) < _SILENT_AFTER_S
+        return time.monotonic() - self._watched_s.get(name, -SILENT_AFTER_S) < SILENT_AFTER_S
 
     def _state(self, name: str) -> str:
         return (self._is_watched(name) and self._states.get(name, {}).get("state")) or UNWATCHED

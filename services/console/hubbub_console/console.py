@@ -5,7 +5,7 @@ import time
 from hubbub_console.accounts import Accounts
 from hubbub_console.alarms import Alarms
 from hubbub_console.audit import HUBBUB, Audit
-from hubbub_console.cameras import Cameras
+from hubbub_console.cameras import SILENT_AFTER_S, Cameras
 from hubbub_console.database import Database
 from hubbub_console.desk import Desk
 from hubbub_console.evidence import Evidence
@@ -18,6 +18,7 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.settings import Settings
 
 _TURN_FOR_ALARM_WITHIN_S = 30
+_NO_WORDS = "The words service is not running, so a cry for help raises no alarm until it is back."
 
 
 class Console:
@@ -36,11 +37,19 @@ class Console:
         self.intake = Intake(database)
         self.desk = Desk(database, self.audit, self.alarms, self.cameras, self.evidence, self.outbox)
         self.trouble: str | None = "The console is starting."  # why it may be missing alarms
+        self.words_heard_s: float | None = None  # where words is a service of its own
+
+    @property
+    def warning(self) -> str | None:
+        has_no_words = self.words_heard_s is not None and time.monotonic() - self.words_heard_s > SILENT_AFTER_S
+        return self.trouble or (_NO_WORDS if has_no_words else None)
 
     def receive(self, notice: notices.PipelineNotice, received_at: float) -> None:
         if notice.source != notices.LIVE_SOURCE:
             return
-        if isinstance(notice, notices.CameraStateNotice | notices.PulseNotice):
+        if isinstance(notice, notices.WordsNotice):
+            self.words_heard_s = self.words_heard_s and time.monotonic()
+        elif isinstance(notice, notices.CameraStateNotice | notices.PulseNotice):
             self.cameras.take(notice)
         elif isinstance(notice, notices.GapNotice):
             gap = notice.data

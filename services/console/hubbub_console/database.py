@@ -8,7 +8,8 @@ from pathlib import Path
 
 from hubbub_core.errors import SettingsError
 
-VERSION = 1
+_MIGRATIONS = ["ALTER TABLE alarms ADD COLUMN matched TEXT"]  # the first leads from version 1 to 2
+VERSION = 1 + len(_MIGRATIONS)
 _APPLICATION_ID = int.from_bytes(b"HbCo")
 
 
@@ -77,9 +78,12 @@ class Database:
         maker, version = (self.read(f"PRAGMA {name}")[0][0] for name in ("application_id", "user_version"))
         if not self.read("SELECT 1 FROM sqlite_master"):
             schema = Path(__file__).with_name("schema.sql").read_text()
-            marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {VERSION};"
+            marks = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = 1;"
             self._connection.executescript(f"PRAGMA journal_mode = WAL; BEGIN; {schema} {marks} COMMIT")
+            version = 1
         elif maker != _APPLICATION_ID:
             raise SettingsError(f"{self._path}: a database, but not the console's")
-        elif version != VERSION:
+        elif not 1 <= version <= VERSION:
             raise SettingsError(f"{self._path}: schema version {version} needs a later release of Hubbub")
+        for reached, step in enumerate(_MIGRATIONS[version - 1 :], version + 1):
+            self._connection.executescript(f"BEGIN; {step}; PRAGMA user_version = {reached}; COMMIT")

@@ -13,6 +13,7 @@ from hubbub_console.alarms import Alarm, Alarms
 from hubbub_console.audit import Actor, Audit, Entry
 from hubbub_console.evidence import Clip, Evidence
 from hubbub_console.refusal import RefusedError
+from hubbub_core.vocabulary import SPEECH_KINDS
 
 _COLUMNS = ("path", "label", "group", "start_s", "end_s", "alarm", "camera", "alarm_kind", "note")
 
@@ -33,10 +34,13 @@ class _Pipe(io.RawIOBase):
 
 
 def judged_clips(alarms: Alarms, evidence: Evidence, actor: Actor) -> Iterator[bytes]:
-    """A zip file. Clips that cannot be read are named in left-out.csv."""
+    """A zip file. Clips that cannot be read or used are named in left-out.csv."""
     pipe, rows, left_out = _Pipe(), list[tuple[object, ...]](), []
     with zipfile.ZipFile(pipe, "w") as archive:
         for alarm in alarms.judged_since(time.time() - 2 * evidence.keep_s):
+            if alarm.kind in SPEECH_KINDS:
+                left_out.append((alarm.id, "its verdict is about words or talk, and says nothing of the sound"))
+                continue
             try:
                 if evidence.clip(alarm.id).can_be_played:
                     clip, content = evidence.fetch(alarm.id, actor, "clip exported")
@@ -61,6 +65,8 @@ def _rows(alarms: Alarms, alarm: Alarm, clip: Clip, content: bytes) -> list[tupl
     group = f"{alarm.raised:%Y-%m-%d} {alarm.train or alarm.camera}"
     labels: list[tuple[str, float | str, float | str]] = []
     for real in alarms.real_between(alarm.camera, start_at, start_at + length_s):
+        if real.kind in SPEECH_KINDS:
+            continue
         start_s, end_s = (round(it.timestamp() - start_at, 3) for it in (real.start, real.end or real.raised))
         labels.append((real.kind, max(start_s, 0), min(end_s, length_s)))
     about = (alarm.id, alarm.camera, alarm.kind, alarm.note)

@@ -1,4 +1,4 @@
--- Version 1. Each *_at is Unix time in seconds.
+-- Version 1, which database.py then brings up to date. Each *_at is Unix time in seconds.
 
 CREATE TABLE alarms (
     number INTEGER PRIMARY KEY,

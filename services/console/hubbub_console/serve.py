@@ -30,6 +30,7 @@ _READ = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.HEALTH, Topic.PULSE, Topic.ACT
 def start(settings: Settings, service: Service) -> None:
     cluster = Cluster(settings.kafka)
     console = Console(settings, BucketShelf(settings.s3, settings.kafka.prefix) if settings.needs_s3 else None)
+    console.words_heard_s = time.monotonic() if settings.words.enabled else None
     start_chores(console, service, ("crew", "escalations"))
     start_web(console, service)
     service.start("reader", _Reader(cluster, service, console).run)

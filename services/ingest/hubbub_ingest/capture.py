@@ -20,12 +20,15 @@ def start_capture(
     emit: Callable[[list[IngestEvent]], None],
     emit_video: Callable[[VideoChunk], None],
     stopping: threading.Event,
+    not_before_sample: int = 0,
 ) -> threading.Thread:
     """Returns the thread of its audio."""
     log.info("connecting", camera=camera.id, address=str(camera.address), kinds=" ".join(sorted(camera.kinds)))
     emit([StateChanged(camera.id, CameraState.UNREACHABLE, "not connected yet")])
     if address := camera.video_address:
         threading.Thread(target=film, args=(camera.id, address, emit_video, stopping), daemon=True).start()
-    audio = threading.Thread(target=listen, args=(camera.id, camera.address, emit, stopping), daemon=True)
+    audio = threading.Thread(
+        target=listen, args=(camera.id, camera.address, emit, stopping, not_before_sample), daemon=True
+    )
     audio.start()
     return audio

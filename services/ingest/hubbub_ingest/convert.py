@@ -38,6 +38,12 @@ class Converter:
         frame.sample_rate = self.rate_hz
         return self._resample(frame)
 
+    def convert_frame(self, frame: av.AudioFrame) -> Pcm:
+        if (frame.sample_rate, frame.format.name, frame.layout.nb_channels) == (SAMPLE_RATE_HZ, "s16", 1):
+            samples: Pcm = np.asarray(frame.to_ndarray()[0], np.int16)
+            return samples
+        return self.convert(frame_channels(frame))
+
     def flush(self) -> Pcm:
         return self._resample(None)
 

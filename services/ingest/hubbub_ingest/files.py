@@ -16,10 +16,9 @@ from hubbub_core.errors import UnreadableAudioError
 from hubbub_ingest.decode import Captured, TrackDecoder
 
 PIECE_S = 8
-_OPTIONS = {
-    "protocol_whitelist": "file",  # a playlist in disguise may not reach the network
-    "max_size": str(2**14),  # of a WAV's packets: few and large ones spare Python's time
-}
+_OPTIONS = {"protocol_whitelist": "file"}  # a playlist in disguise may not reach the network
+# Few and large packets spare Python's time, and FFmpeg would search megabytes of PCM for another codec.
+_WAV_OPTIONS = _OPTIONS | {"max_size": str(2**15), "probesize": str(2**15)}
 _UNKNOWN_RIFF_SIZE = 0x7FFF_0000  # programs that write to a pipe put this much or more
 _LONGEST_OGG_PAGE_BYTES = 65_307
 
@@ -76,7 +75,8 @@ class AudioFile:
                 raise self._refusal("this is a folder; name the files in it")
             if self.path.is_file() and not self.path.stat().st_size:
                 raise self._refusal("the file is empty")
-            container = av.open(f"file:{self.path}", container_options=_OPTIONS, metadata_errors="ignore")
+            options = _WAV_OPTIONS if self._bytes(8, 4) == b"WAVE" else _OPTIONS
+            container = av.open(f"file:{self.path}", container_options=options, metadata_errors="ignore")
         except FileNotFoundError:
             raise self._refusal("no such file") from None
         except PermissionError:

@@ -39,9 +39,15 @@ class Backoff:
         return waits[min(count, len(waits)) - 1] * random.uniform(1, 1.25)
 
 
-def listen(camera: str, address: Address, emit: Callable[[list[IngestEvent]], None], stopping: threading.Event) -> None:
+def listen(
+    camera: str,
+    address: Address,
+    emit: Callable[[list[IngestEvent]], None],
+    stopping: threading.Event,
+    not_before_sample: int = 0,
+) -> None:
     """Blocks until `stopping` is set, so give each camera a thread. No failure ends it."""
-    stage, backoff = IngestStage(camera), Backoff()
+    stage, backoff = IngestStage(camera, not_before_sample), Backoff()
     while not stopping.is_set():
         heard_samples = 0
         try:

@@ -26,6 +26,7 @@ from hubbub_ingest.capture import start_capture
 from hubbub_ingest.drill import FRESH_FOR_S, drill_events
 from hubbub_ingest.levels import LevelMeters
 from hubbub_ingest.stage import IngestEvent
+from hubbub_ingest.time_mark import TimeMark
 from hubbub_ingest.uplink import Uplink
 
 _LAST_AUDIO_WAIT_S = 1
@@ -52,6 +53,7 @@ class _Ingest:
         self._cameras = {camera.id: camera for camera in share_of(settings.cameras, ingest)}
         spool_path = ingest.spool / f"{settings.kafka.prefix}-{ingest.replica}.sqlite"
         self._uplink = Uplink(self._cluster, service, spool_path, 60 * ingest.spool_minutes)
+        self._mark = TimeMark(spool_path.with_suffix(".time"))
         self._started_sample = to_samples(time.time())
 
     def start(self) -> None:
@@ -69,10 +71,13 @@ class _Ingest:
         service, uplink = self._service, self._uplink
         try:
             threads = [
-                start_capture(it, self._emit, uplink.put_video, service.stopping) for it in self._cameras.values()
+                start_capture(it, self._emit, uplink.put_video, service.stopping, self._mark.not_before_sample)
+                for it in self._cameras.values()
             ]
             while not service.stopping.wait(1):
                 service.beat()
+                if heard_until := self._meters.heard_until.copy().values():
+                    self._mark.move_to(max(heard_until))
             deadline_s = time.monotonic() + _LAST_AUDIO_WAIT_S
             for thread in threads:
                 thread.join(max(deadline_s - time.monotonic(), 0))

@@ -21,8 +21,8 @@ _RESYNC_SAMPLES = to_samples(30)
 class IngestStage:
     """A recording's clock starts at 0. A live source passes the wall clock with each piece."""
 
-    def __init__(self, camera: str) -> None:
-        self.camera = camera
+    def __init__(self, camera: str, not_before_sample: int = 0) -> None:
+        self.camera, self._not_before_sample = camera, not_before_sample
         self.state = CameraState.UNREACHABLE  # until audio proves otherwise
         self._detail: str | None = None
         self._next_sample: int | None = None
@@ -57,7 +57,9 @@ class IngestStage:
         return [StateChanged(self.camera, state, detail)]
 
     def _follow_wall_clock(self, start: int, samples: Pcm, wall_start: int) -> tuple[int, Pcm]:
-        earliest = self._next_sample or 0  # audio time never runs backwards, even if the wall clock does
+        earliest = (
+            self._next_sample or self._not_before_sample
+        )  # audio time never runs backwards, even if the wall clock does
         if not self._is_flowing or wall_start - start > _RESYNC_SAMPLES:
             return max(wall_start, earliest), samples
         start = max(min(start, wall_start), earliest)  # a leap in the timestamps cannot reach the future

@@ -6,10 +6,9 @@ import numpy as np
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, to_floats
 from hubbub_core.events import Block
-from hubbub_core.spectrum import BAND_COUNT, FRAME_SAMPLES, mel_power
+from hubbub_core.spectrum import BAND_COUNT, FRAME_SAMPLES, HOP_SAMPLES, mel_power
 
-_HOP_SAMPLES = 160
-FRAMES_PER_BLOCK = (BLOCK_SAMPLES - FRAME_SAMPLES) // _HOP_SAMPLES + 1
+FRAMES_PER_BLOCK = (BLOCK_SAMPLES - FRAME_SAMPLES) // HOP_SAMPLES + 1
 FEATURE_SHAPE = (FRAMES_PER_BLOCK + 1, BAND_COUNT)
 # 50 dB under the floor there is only the rounding of codecs and resamplers.
 _FAINTEST = np.float32(1e-5)
@@ -21,7 +20,9 @@ def block_features(blocks: Sequence[Block]) -> Floats:
     All is relative to the floor's total power, so a camera's gain does not matter and loudness does.
     """
     noise_power = np.stack([block.noise_power for block in blocks])[:, None]
-    rows = np.concatenate([mel_power(_audio(blocks), _HOP_SAMPLES), noise_power], axis=1)
+    known = [block.spectrum for block in blocks if block.spectrum is not None]
+    spectra = np.stack(known) if len(known) == len(blocks) else mel_power(_audio(blocks))
+    rows = np.concatenate([spectra, noise_power], axis=1)
     rows /= noise_power.sum(axis=2, keepdims=True)
     rows += _FAINTEST
     np.log(rows, out=rows)
@@ -33,6 +34,16 @@ def block_waveforms(blocks: Sequence[Block]) -> Floats:
     waveforms = _audio(blocks)
     waveforms /= np.sqrt(np.stack([block.noise_power for block in blocks]).sum(axis=1, keepdims=True))
     return waveforms
+
+
+def span_waveform(blocks: Sequence[Block], span_blocks: int) -> Floats:
+    """The span that ends with the last block, scaled by its noise floor. What was dropped or not heard is silence."""
+    span = np.zeros((span_blocks, BLOCK_SAMPLES), np.float32)
+    for block in blocks:
+        if block.samples is not None and (age := blocks[-1].index - block.index) < span_blocks:
+            span[-1 - age] = to_floats(block.samples)
+    waveform: Floats = span.ravel() / np.sqrt(blocks[-1].noise_power.sum())
+    return waveform
 
 
 def _audio(blocks: Sequence[Block]) -> Floats:

@@ -16,10 +16,10 @@ MAX_BATCH = 32
 
 @dataclass(slots=True, eq=False)
 class Heard:
-    """A block that passed the gate, and what each encoder has made of it so far."""
+    """A block that passed the gate, and what each model has made of it so far."""
 
     block: Block
-    embeddings: dict[str, Floats] = field(default_factory=dict)
+    outputs: dict[str, Floats] = field(default_factory=dict)
 
 
 Context = Mapping[int, Heard]  # by age in blocks: 0 is the one to score
@@ -35,19 +35,19 @@ class Scorer:
     def score(self, windows: Sequence[Context]) -> Floats:
         """(window, class) probabilities, for one to MAX_BATCH windows."""
         encoder = self.models.encoder
-        new = list({heard: None for it in windows for heard in it.values() if encoder not in heard.embeddings})
+        new = list({heard: None for it in windows for heard in it.values() if encoder not in heard.outputs})
         for start in range(0, len(new), MAX_BATCH):
             batch = new[start : start + MAX_BATCH]
             embeddings = infer_alike(self.backend, encoder, self.features_of([heard.block for heard in batch]))
             for heard, embedding in zip(batch, embeddings, strict=True):
-                heard.embeddings[encoder] = embedding
+                heard.outputs[encoder] = embedding
 
         # A block that was dropped or never heard stays zero, as in training.
-        size = len(windows[0][0].embeddings[encoder])
+        size = len(windows[0][0].outputs[encoder])
         stacked = np.zeros((len(windows), self.window_blocks, size), np.float32)
         for rows, window in zip(stacked, windows, strict=True):
             for age, heard in window.items():
-                rows[-1 - age] = heard.embeddings[encoder]
+                rows[-1 - age] = heard.outputs[encoder]
         return infer_alike(self.backend, self.models.head, stacked)
 
 

@@ -1,29 +1,50 @@
 """`hubbub serve ser`: the windows topic to the scores topic, by way of Triton."""
 
 from hubbub_core.audio import BLOCK_SAMPLES, to_seconds
-from hubbub_core.events import Block, Window
+from hubbub_core.drill import drilled_camera
+from hubbub_core.events import Block, Utterance, Window
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.kafka.relay import Relay
-from hubbub_core.kafka.topics import Topic
+from hubbub_core.kafka.topics import Lane, Topic
+from hubbub_core.kafka.wire import WireEvent, split_name
 from hubbub_core.profile import load_profile
 from hubbub_core.service import Service
-from hubbub_core.settings import Settings
+from hubbub_core.settings import CameraSettings, Settings
+from hubbub_core.vocabulary import Kind
 from hubbub_ser.stage import SerStage
 from hubbub_ser.triton_backend import TritonBackend
+from hubbub_ser.utterances import MEMORY_S as UTTERANCE_MEMORY_S
+from hubbub_ser.utterances import UtterancePicker
 
 
 def start(settings: Settings, service: Service) -> None:
     profile, _ = load_profile(settings.profile)
     backend = TritonBackend(settings.triton, profile, service)
-    SerStage(profile, backend)  # its features load now, and not while the first audio waits
+    words, listed = settings.words, {camera.id: camera for camera in settings.cameras}
+
+    def new_stage(lane: Lane) -> SerStage:
+        def kinds_at(name_on_the_wire: str) -> frozenset[Kind]:
+            name = split_name(name_on_the_wire, lane)[1]
+            camera = listed.get(name) or CameraSettings.unlisted(name)
+            return frozenset() if drilled_camera(name) else settings.speech_rules(camera).word_kinds
+
+        return SerStage(
+            profile, backend, UtterancePicker(words.budget_s_per_minute, kinds_at) if words.enabled else None
+        )
+
+    def sink(event: WireEvent, lane: Lane) -> Topic:
+        # All of a replay passes through words, which paces it and keeps its order. Live scores never wait there.
+        return Topic.SPEECH if isinstance(event, Utterance) or (words.enabled and lane is Lane.REPLAY) else Topic.SCORES
+
+    new_stage(Lane.LIVE)  # its features load now, and not while the first audio waits
     relay = Relay(
         Cluster(settings.kafka),
         service,
         source=Topic.WINDOWS,
-        sink=Topic.SCORES,
+        sink=sink,
+        new_stage=new_stage,
         hears=Window if profile.window_model else Block,
-        new_stage=lambda: SerStage(profile, backend),
-        memory_s=to_seconds(profile.window_blocks * BLOCK_SAMPLES),
+        memory_s=to_seconds(profile.memory_blocks * BLOCK_SAMPLES) + (UTTERANCE_MEMORY_S if words.enabled else 0),
     )
     service.depend_on("triton")
     service.start("triton", backend.watch)

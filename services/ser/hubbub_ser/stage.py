@@ -1,29 +1,29 @@
 """The ser stage: blocks or windows in, scores out.
 
-A small model scores every block that passed the gate. Where it suspects anger or fear, a larger one that
-knows more voices gives a second opinion on the emotion. A profile with a window model has only that.
+A small model scores every block that passed the gate. Where it suspects an incident, a larger one that
+knows more voices gives a second opinion. A profile with a window model has only that.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-import numpy as np
-
-from hubbub_core.audio import Floats, Pcm
-from hubbub_core.errors import HubbubError
-from hubbub_core.events import Block, BlockEvent, Scored, ScoreEvent, Window
-from hubbub_core.profile import Profile, SecondOpinion
-from hubbub_core.vocabulary import EMOTIONS
+from hubbub_core.audio import Pcm
+from hubbub_core.errors import needing_extra
+from hubbub_core.events import Block, BlockEvent, Scored, ScoreEvent, Utterance, Window
+from hubbub_core.profile import Profile
 from hubbub_ser.backend import Backend
-from hubbub_ser.features import block_features, block_waveforms
+from hubbub_ser.features import block_features
 from hubbub_ser.scorer import MAX_BATCH, Context, Heard, Scorer, named_scores
+from hubbub_ser.second_opinion import reconsider
+from hubbub_ser.utterances import UtterancePicker
 
 _Item = TypeVar("_Item")
 
 
 class SerStage:
-    def __init__(self, profile: Profile, backend: Backend) -> None:
+    def __init__(self, profile: Profile, backend: Backend, picker: UtterancePicker | None = None) -> None:
+        self._picker = picker
         self._profile = profile
         self._backend = backend
         self._recent: defaultdict[str, dict[int, Heard]] = defaultdict(dict)  # by camera and block index
@@ -45,11 +45,15 @@ class SerStage:
             for e in events
         ]
 
-    def process_each(self, events: Iterable[BlockEvent]) -> list[list[ScoreEvent]]:
-        return [[event] for event in self.process(events)]
+    def process_each(self, events: Sequence[BlockEvent]) -> list[list[ScoreEvent | Utterance]]:
+        """With a picker, also the utterances that each event ends."""
+        pairs = zip(events, self.process(events), strict=True)
+        return [self._picker.among(event, result) if self._picker else [result] for event, result in pairs]
 
     def forget(self, camera: str) -> None:
         self._recent.pop(camera, None)
+        if self._picker:
+            self._picker.forget(camera)
 
     def _slide(self, block: Block) -> Context | None:
         """The window that ends with this block, unless the gate dropped it."""
@@ -68,31 +72,15 @@ class SerStage:
             windows
         )
         if profile.second_opinion:
-            self._reconsider(profile.second_opinion, windows, probabilities)
+            reconsider(profile, self._backend, windows, probabilities)
         return named_scores(profile.classes, probabilities)
-
-    def _reconsider(self, opinion: SecondOpinion, windows: Sequence[Context], probabilities: Floats) -> None:
-        """Shares out anew among the emotions what the first model gave to speech as a whole."""
-        classes = self._profile.classes
-        suspicion = probabilities[:, [classes.index(name) for name in opinion.asked_about]].max(axis=1)
-        asked = np.flatnonzero(suspicion >= opinion.ask_at).tolist()
-        if not asked:
-            return
-        scorer = Scorer(self._backend, opinion, block_waveforms, self._profile.window_blocks)
-        emotions = [classes.index(name) for name in EMOTIONS]
-        for row, second in zip(asked, scorer.score([windows[row] for row in asked]), strict=True):
-            first = probabilities[row, emotions]
-            blend = first ** (1 - opinion.weight) * second[emotions] ** opinion.weight + 1e-30
-            probabilities[row, emotions] = blend * (first.sum() / blend.sum())
 
 
 def _window_scorer(profile: Profile, backend: Backend) -> Callable[[Sequence[Pcm]], list[dict[str, float]]] | None:
     if not profile.window_model:
         return None
-    try:
+    with needing_extra("thesis"):
         from hubbub_ser.window_scorer import WindowScorer
-    except ModuleNotFoundError as error:
-        raise HubbubError(f"this profile needs {error.name}: run pip install '.[thesis]' in the checkout") from None
     return WindowScorer(backend, profile.window_model, profile.classes).score
 
 

@@ -18,9 +18,9 @@ def start(settings: Settings, service: Service) -> None:
         Cluster(settings.kafka),
         service,
         source=Topic.AUDIO,
-        sink=Topic.WINDOWS,
+        sink=lambda *_: Topic.WINDOWS,
         hears=AudioChunk,
-        new_stage=lambda: VadStage.of(profile),
+        new_stage=lambda _: VadStage.of(profile),
         memory_s=REWIND_S,
     )
     service.start("relay", relay.run)

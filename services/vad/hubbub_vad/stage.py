@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from hubbub_core.audio import BLOCK_SAMPLES, Floats, to_floats, to_pcm, to_samples
+from hubbub_core.audio import BLOCK_SAMPLES, Pcm, to_floats, to_pcm, to_samples
 from hubbub_core.events import AudioChunk, AudioEvent, Block, BlockEvent, Window
 from hubbub_core.profile import Gate, Profile
-from hubbub_core.spectrum import BAND_COUNT, FRAME_SAMPLES, mel_power
+from hubbub_core.spectrum import BAND_COUNT, mel_power
 from hubbub_vad.gate import is_active
 from hubbub_vad.noise import NoiseTracker
 from hubbub_vad.sieves import BlockSieve, Sieve, WindowSieve
@@ -87,12 +87,12 @@ class VadStage:
         if not len(chunk.samples):
             return []
         first_index = chunk.start_sample // BLOCK_SAMPLES
-        audio = _whole_blocks(chunk)
-        frames = mel_power(audio, FRAME_SAMPLES // 2)
+        audio = to_floats(raw := _whole_blocks(chunk))
+        frames = mel_power(audio)
         power = frames.reshape(len(audio), _MOMENTS_PER_BLOCK, -1, BAND_COUNT).mean(axis=2)
         noise_power = camera.noise.update(first_index, power)
         levels_db = 10 * np.log10(power.sum(axis=2).max(axis=1) / noise_power.sum(axis=1) + 1e-6)
-        passed = to_pcm(denoise(audio, noise_power) if self._denoise else audio)
+        passed = to_pcm(denoise(audio, noise_power)) if self._denoise else raw
 
         out = []
         for row, active in enumerate(is_active(power, noise_power).tolist()):
@@ -103,7 +103,8 @@ class VadStage:
             # How a sound dies away tells a shot from a door, so the block after it passes too.
             is_open = (active or camera.last_active_index == index - 1) and not lone_scrap
             samples = passed[row] if is_open else None
-            block = Block(chunk.camera, start, end, float(levels_db[row]), noise_power[row], samples)
+            spectrum = frames[row] if is_open and not self._denoise else None
+            block = Block(chunk.camera, start, end, float(levels_db[row]), noise_power[row], samples, spectrum)
             if sieved := camera.sieve.take(block, chunk.between(start, end).samples):
                 out.append(sieved)
             camera.judged_until_sample = end
@@ -112,7 +113,7 @@ class VadStage:
         return out
 
 
-def _whole_blocks(chunk: AudioChunk) -> Floats:
+def _whole_blocks(chunk: AudioChunk) -> Pcm:
     """(block, sample) without DC. Silence fills the parts of the first and last block that were not heard."""
     lead, tail = chunk.start_sample % BLOCK_SAMPLES, -chunk.end_sample % BLOCK_SAMPLES
     samples = to_floats(chunk.samples)
@@ -122,4 +123,4 @@ def _whole_blocks(chunk: AudioChunk) -> Floats:
         samples = np.pad(samples, (lead, tail), constant_values=means)
     blocks = samples.reshape(-1, BLOCK_SAMPLES)
     blocks -= blocks.mean(axis=1, keepdims=True)
-    return blocks
+    return to_pcm(blocks)

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import irfft, rfft
 
 from hubbub_core.audio import BLOCK_SAMPLES, Floats, Pcm, to_floats, to_pcm
 from hubbub_core.spectrum import BAND_COUNT, BAND_HZ, BIN_HZ, FRAME_SAMPLES, HANN, mel_power
@@ -24,7 +23,7 @@ def denoise(blocks: Floats, noise_power: Floats) -> Floats:
     padded = np.pad(blocks, [(0, 0), (_HOP_SAMPLES, tail)], mode="reflect")
     gain = np.einsum("nfb,bk->nfk", wiener_gain(mel_power(padded, _HOP_SAMPLES), noise_power), _BINS_FROM_BANDS)
     frames = sliding_window_view(padded, FRAME_SAMPLES, axis=1)[:, ::_HOP_SAMPLES] * HANN
-    filtered = irfft(rfft(frames) * gain, FRAME_SAMPLES)
+    filtered = np.fft.irfft(np.fft.rfft(frames, norm="ortho") * gain, FRAME_SAMPLES, norm="ortho")
     overlapped: Floats = filtered[:, :-1, _HOP_SAMPLES:] + filtered[:, 1:, :_HOP_SAMPLES]
     return overlapped.reshape(len(blocks), -1)[:, :BLOCK_SAMPLES]
 

@@ -55,7 +55,7 @@ async def changes(request: Request, console: TheConsole, visitor: Viewer) -> Res
                 if not await asyncio.to_thread(console.accounts.user_of, visitor.key):
                     return
                 seen, ping_due_s = console.database.changes, time.monotonic() + _PING_EVERY_S
-                yield f"retry: 1000\ndata: {json.dumps({'changes': seen, 'trouble': console.trouble})}\n\n"
+                yield f"retry: 1000\ndata: {json.dumps({'changes': seen, 'trouble': console.warning})}\n\n"
             await asyncio.sleep(_LOOK_EVERY_S)
 
     return StreamingResponse(events(), media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})

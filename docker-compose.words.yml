@@ -1,0 +1,23 @@
+# Adds the recogniser, for keyword and abuse alarms. Its first start downloads Whisper into a volume.
+#
+#   docker compose -f docker-compose.yml -f docker-compose.words.yml up
+x-with-words: &with-words
+  environment:
+    HUBBUB_WORDS__ENABLED: "true"
+
+services:
+  ingest: *with-words
+  vad: *with-words
+  ser: *with-words
+  alerting: *with-words
+  console: *with-words
+
+  words:
+    <<: *with-words
+    extends: {file: docker-compose.yml, service: vad}
+    build: {context: ., dockerfile: services/words/Dockerfile}
+    command: [serve, words, --config, /etc/hubbub/hubbub.yaml]
+    volumes: ["models:/data"]
+
+volumes:
+  models:
