@@ -1,11 +1,14 @@
-"""CPU and memory through each interface that users call.
+"""Time, CPU and memory through each interface that users call.
 
-    python benchmarks/speed.py SCENES
+    make bench [ARGS=SCENES]
 
-SCENES is a folder of WAV recordings. The first must be ten minutes long.
+SCENES is a folder of WAV recordings, ten minutes each. Without it, the model card's scenes are built from
+HUBBUB_TEST_DATA. Where that is missing too, the demo is looped, which is far less busy.
 """
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,11 +16,18 @@ import time
 from pathlib import Path
 
 import av
+import numpy as np
+import pytest
 
 from hubbub.commands.common import table
+from hubbub.commands.demo import RECORDING
 from hubbub_core.audio import SAMPLE_RATE_HZ, Pcm, to_samples, to_seconds
 from hubbub_ingest.files import read_whole
+from tests.support.deployment import Deployment
+from tests.support.faults import WORKERS
+from tests.support.servers import running_servers
 
+_HUBBUB = ["-m", "hubbub"]
 _STREAM = """
 import sys, numpy, hubbub
 detector, samples, step = hubbub.Detector(), numpy.fromfile(sys.argv[1], numpy.int16), int(sys.argv[2])
@@ -28,7 +38,8 @@ for _ in range(6):
 # A child inherits its parent's peak memory, so a small parent in between takes the measure.
 _METER = """
 import os, subprocess, sys
-_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], **quiet).pid, 0)
 print([usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024])
 sys.exit(bool(status))
 """
@@ -54,6 +65,30 @@ def measure(name: str, audio_s: float, *arguments: str | Path) -> list[str]:
     return [name, f"{wall_s:.2f}", f"{cpu_s:.2f}", per_second, f"{memory_mb:.0f}"]
 
 
+def find_scenes(folder: Path) -> Path:
+    shared, scenes = Path(os.environ.get("HUBBUB_TEST_DATA", Path(__file__).parents[2] / "shared")), folder / "scenes"
+    if (builder := shared / "acceptance" / "build_scenes.py").exists():
+        subprocess.run([sys.executable, "-B", builder, shared / "corpus", scenes], check=True)
+    else:
+        scenes.mkdir()
+        for number in range(24):
+            write(scenes / f"{number:02}.wav", np.resize(read_whole(RECORDING), to_samples(600)))
+    return scenes
+
+
+def measure_replay(scenes: list[Path], folder: Path) -> list[str]:
+    with running_servers(folder) as servers, Deployment(folder, **servers.settings()).start(*WORKERS) as deployment:
+        return measure(
+            "replay, 1 hour; CPU of the command alone",
+            0,
+            *_HUBBUB,
+            "replay",
+            "--config",
+            deployment.config,
+            *scenes[:6],
+        )
+
+
 def main(scenes: list[Path], folder: Path) -> None:
     samples = read_whole(scenes[0])
     one_s, all_s = to_seconds(len(samples)), sum(to_seconds(len(read_whole(scene))) for scene in scenes)
@@ -61,25 +96,30 @@ def main(scenes: list[Path], folder: Path) -> None:
     short = [write(folder / f"{n}.wav", samples[n * 8_000 :][: to_samples(5)]) for n in range(1_000)]
     long = write(folder / "long.wav", samples, repeats=60)
     packed = write(folder / "hour.m4a", samples, repeats=6, codec="aac", rate_hz=48_000)
-    hubbub, analyze = ["-m", "hubbub"], ["-m", "hubbub", "analyze", "--json"]
+    (labels := folder / "labels.json").write_text(json.dumps({str(it): {"incidents": []} for it in scenes[:6]}))
+    analyze = [*_HUBBUB, "analyze", "--json"]
     rows = [
         ["", "wall s", "CPU s", "CPU ms per s of audio", "peak MB"],
-        measure("--help", 0, *hubbub, "--help"),
-        measure("demo", 0, *hubbub, "demo"),
+        measure("--help", 0, *_HUBBUB, "--help"),
+        *(measure(f"start-up of {it}", 0, "-c", f"import hubbub.commands.{it}") for it in ("probe", "replay", "run")),
+        measure("demo", 0, *_HUBBUB, "demo"),
+        measure("analyze, 1 second", 0, *analyze, write(folder / "second.wav", samples[: to_samples(1)])),
         measure(f"analyze, {len(scenes)} scenes", all_s, *analyze, *scenes),
-        measure("analyze, 10 minutes", one_s, *analyze, scenes[0]),
         measure("analyze, 10 hours", 60 * one_s, *analyze, long),
         measure("analyze, 1 hour of 48 kHz AAC", 6 * one_s, *analyze, packed),
         measure("analyze, 1,000 files of 5 s", 5_000, *analyze, *short),
         measure("analyze --report, 10 hours", 60 * one_s, *analyze, long, "--report", folder / "report.html"),
+        measure(f"analyze --words, {len(scenes)} scenes", all_s, *analyze, "--words", *scenes),
+        measure("evaluate, 1 hour", 6 * one_s, *_HUBBUB, "evaluate", labels),
         measure("Detector, 1 hour in 20 ms pieces", 6 * one_s, "-c", _STREAM, folder / "raw", "320"),
         measure("Detector, 1 hour in 1 s pieces", 6 * one_s, "-c", _STREAM, folder / "raw", "16000"),
     ]
+    with contextlib.suppress(pytest.skip.Exception):  # the servers could not be installed here
+        rows.append(measure_replay(scenes, folder))
     print(table(rows))
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as scratch:
-        main(sorted(Path(sys.argv[1]).glob("*.wav")), Path(scratch))
+        source = Path(sys.argv[1]) if sys.argv[1:] else find_scenes(Path(scratch))
+        main(sorted(source.resolve().glob("*.wav")), Path(scratch))

@@ -1,6 +1,6 @@
 """CPU, memory, lag and alarm delay of the whole Kafka pipeline, with many cameras in real time.
 
-python -m benchmarks.stack SCENES [--cameras 100] [--rtsp 16] [--minutes 10]
+python -m benchmarks.stack SCENES [--cameras 200] [--rtsp 16] [--minutes 10]
 """
 
 import argparse
@@ -117,7 +117,7 @@ def main(scenes: Path, count: int, rtsp_count: int, minutes: float, folder: Path
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", type=Path, help="a folder of WAV recordings, ten minutes each")
-    parser.add_argument("--cameras", type=int, default=100)
+    parser.add_argument("--cameras", type=int, default=200)
     parser.add_argument("--rtsp", type=int, default=16)
     parser.add_argument("--minutes", type=float, default=10)
     options = parser.parse_args()
