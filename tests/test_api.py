@@ -66,3 +66,16 @@ def test_doubtful_audio_warns(tmp_path):
 def test_bad_input_names_its_cause(source, options, says):
     with pytest.raises(hubbub.HubbubError, match=says):
         hubbub.analyze(source, **options)
+
+
+def test_asking_only_for_a_kind_that_is_switched_off_is_an_error():
+    with pytest.raises(hubbub.HubbubError, match="keyword is switched off"):
+        hubbub.Detector(kinds=["keyword"])
+
+
+def test_a_caller_may_fill_its_buffer_again_at_once(demo):
+    detector, buffer, alarms = hubbub.Detector(), np.zeros(320, np.float32), []
+    for piece in demo.reshape(-1, 320):
+        buffer[:] = piece / 32_768
+        alarms += detector.feed(buffer)
+    assert [it for it in alarms + detector.finish() if it.end_s] == hubbub.analyze(demo)

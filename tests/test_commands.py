@@ -1,5 +1,6 @@
 import base64
 import io
+import multiprocessing
 import os
 import re
 import shutil
@@ -122,7 +123,11 @@ def test_help_loads_nothing_heavy():
     assert not re.search("numpy|pydantic|onnxruntime", run.stderr)
 
 
-def test_many_files_on_every_core_give_what_one_core_gives_in_the_same_order(tmp_path, demo, hubbub_cli, monkeypatch):
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_many_files_on_every_core_give_what_one_core_gives_in_the_same_order(
+    tmp_path, demo, hubbub_cli, monkeypatch, start
+):
+    monkeypatch.setattr(multiprocessing, "get_context", lambda get=multiprocessing.get_context: get(start))
     paths = [write_audio(tmp_path / f"{n}.wav", demo[: len(demo) // (1 + n % 3)]) for n in range(6)]
     paths.insert(2, tmp_path / "absent.wav")
     outcomes = []

@@ -1,5 +1,7 @@
 """What alerting decides of one camera under Kafka, without Kafka."""
 
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,7 +10,7 @@ from hubbub_alerting.dossier import Dossier
 from hubbub_alerting.fleet import Fleet
 from hubbub_alerting.herald import Herald
 from hubbub_alerting.stage import no_tags
-from hubbub_core.events import AlarmEnded, AlarmRaised, Gap, Overdue, Scored, StateChanged
+from hubbub_core.events import AlarmEnded, AlarmRaised, AudioStopped, Gap, Overdue, Scored, StateChanged
 from hubbub_core.kafka.wire import Message
 from hubbub_core.profile import load_profile
 from hubbub_core.settings import Settings
@@ -91,3 +93,9 @@ def test_a_time_out_that_was_overtaken_by_audio_does_nothing(apply, scores):
 def test_a_camera_that_was_never_heard_is_reported_and_one_whose_fault_is_known_keeps_that_state(apply):
     assert states(apply([Overdue("a", 0)])[0]) == ["unheard"]
     assert states(apply([StateChanged("a", CameraState.WRONG_PASSWORD), Overdue("a", 0)])[0]) == ["wrong password"]
+
+
+def test_a_row_from_before_words_opens_and_its_open_alarm_ends_with_a_clip(model):
+    dossier = Dossier.from_bytes(bytes.fromhex(Path(__file__).with_name("dossier-v1.hex").read_text()))
+    news, [order] = dossier.apply(Message(AudioStopped("a", 8_000)), "a", Fleet(Settings(), model.profile), no_tags)
+    assert (news[0].alarm.kind, order.event.end_sample, order.audio_offset) == ("bang", 8_000, 7)

@@ -20,7 +20,7 @@ from hubbub_core.errors import HubbubError, SettingsError, UnreadableAudioError
 from hubbub_core.events import AlarmEvent
 from hubbub_core.profile import DEFAULT_PROFILE
 from hubbub_core.settings import Settings
-from hubbub_core.vocabulary import Kind, Sensitivity
+from hubbub_core.vocabulary import SPEECH_KINDS, Kind, Sensitivity
 from hubbub_core.word_settings import WordSettings
 from hubbub_ingest.convert import MOST_CHANNELS, Converter, scale_to_floats
 from hubbub_ingest.decode import Captured
@@ -154,7 +154,10 @@ def _analysis(
     settings = Settings.model_construct(
         sensitivity=_choice(Sensitivity, sensitivity), words=chosen, quiet_car_after_s=talk_s or 0
     )
-    return Analysis(Ear.of(model, settings, wanted, quiet_car=talk_s is not None), "recording")
+    ear = Ear.of(model, settings, wanted, quiet_car=talk_s is not None)
+    if wanted and SPEECH_KINDS.issuperset(wanted) and not ear.speech.kinds:
+        raise SettingsError(f"{wanted[0]} is switched off; give words or quiet_car_after_s")
+    return Analysis(ear, "recording")
 
 
 def _choice(choices: type[_Choice], word: str) -> _Choice:

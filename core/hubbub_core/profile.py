@@ -56,7 +56,7 @@ class Rule(_Part):
     hold_s: float = Field(gt=0, le=20)  # how long the evidence must stay released before the alarm ends
 
     def strength(self, scores: Mapping[str, float]) -> float:
-        own, other = scores.get(self.score, 0), scores.get(self.shared_with or "", 0)
+        own, other = scores[self.score], scores.get(self.shared_with or "", 0)
         return min(own + other, 1) if own >= other else own
 
 

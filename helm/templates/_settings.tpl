@@ -14,8 +14,13 @@
 {{- if eq $name "ser" -}}
   {{- $_ := set $settings "triton" (dict "address" (printf "%s:8001" (include "hubbub.name" (list $ "triton")))) -}}
 {{- end -}}
-{{- if or (has $name (list "ingest" "alerting" "console")) (and (eq $name "ser") $values.words.enabled) -}}
+{{- if has $name (list "ingest" "alerting" "console") -}}
   {{- $_ := set $settings "cameras" $values.cameras -}}
+{{- else if and (eq $name "ser") $values.words.enabled -}}
+  {{- /* It must know whose words are wanted, and not where the cameras are. */ -}}
+  {{- $cameras := list -}}
+  {{- range $values.cameras }}{{ $cameras = append $cameras (set (pick . "id" "enabled" "kinds" "quiet_car") "url" "mic:") }}{{ end -}}
+  {{- $_ := set $settings "cameras" $cameras -}}
 {{- end -}}
 {{- if and $values.words.enabled (ne $name "vad") -}}
   {{- $words := eq $name "words" | ternary $values.words.settings (pick $values.words.settings "abuse" "budget_s_per_minute") -}}

@@ -178,9 +178,9 @@ def test_with_a_certificate_it_speaks_https_and_its_cookie_never_travels_without
 def test_the_audit_log_cannot_be_changed_and_a_later_schema_is_left_alone(tmp_path):
     Office(tmp_path).console.close()
     with closing(sqlite3.connect(tmp_path / "console.sqlite", isolation_level=None)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
         with pytest.raises(sqlite3.IntegrityError, match="append only"):
             database.execute("DELETE FROM audit")
-        database.execute("PRAGMA user_version = 2")
-    with pytest.raises(SettingsError, match="schema version 2 needs a later release"):
+        database.execute("PRAGMA user_version = 3")
+    with pytest.raises(SettingsError, match="schema version 3 needs a later release"):
         Office(tmp_path)

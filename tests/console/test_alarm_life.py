@@ -185,6 +185,6 @@ def test_the_fleet_shows_deaf_ones_first_and_all_as_deaf_once_nothing_reports_on
     ]
     assert (round(fleet["a"]["level_dbfs"]), fleet["a"]["stream"]) == (-30, "rtsp://127.0.0.1/live")
     assert [it["detail"] for it in office.admin.api("cameras/history", camera="a")] == ["2.0 s were not heard"]
-    monkeypatch.setattr(cameras, "_SILENT_AFTER_S", 0)
+    monkeypatch.setattr(cameras, "SILENT_AFTER_S", 0)
     assert {it["state"] for it in office.admin.api("cameras")} == {"unwatched"}
     assert "5 deaf" in office.admin.get("/").text

@@ -23,7 +23,7 @@ from tests.support.audio import RATE, noise
 from tests.support.process import http_get
 
 CLIP = Clip(AlarmRaised("0123456789abcdef0123", "../é", Kind.BANG, 1, 0, RATE, "v"), 0, noise(2), ((RATE // 2, RATE),))
-SHAPES = [(49, 64), (12, 160), (8_000,), (12, 160)]
+SHAPES = [(49, 64), (12, 160), (48_000,)]
 
 
 def triton(servers, profile):

@@ -1,5 +1,7 @@
 """`hubbub serve alerting`: scores to alarms, clips and webhooks, each on threads of its own."""
 
+import sys
+
 from hubbub_alerting.agent import Agent
 from hubbub_alerting.clip_worker import ClipWorker
 from hubbub_alerting.fleet import Fleet
@@ -15,6 +17,8 @@ from hubbub_core.settings import Settings
 
 
 def start(settings: Settings, service: Service) -> None:
+    # While a clip is cut, the agent waits this long for the interpreter after each of its many system calls.
+    sys.setswitchinterval(0.0005)
     cluster, fleet = Cluster(settings.kafka), Fleet(settings, load_profile(settings.profile)[0])
     receivers = [it for it in settings.webhooks if it.events & set(TOPICS)]
     loops = {f"webhook {it.name}": WebhookWorker(cluster, service, it).run for it in receivers}

@@ -1,5 +1,6 @@
 """Loads a model from the Hugging Face hub or a folder."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from hubbub_core.errors import SettingsError
 def loading(setting: str, name_or_folder: str, what: str) -> Iterator[None]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")  # its threads would not survive a fork
     torch.set_num_threads(1)  # more cost more CPU, and would take it from the other alarms
     try:
         with warnings.catch_warnings(action="ignore"):

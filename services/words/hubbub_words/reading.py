@@ -21,7 +21,6 @@ from hubbub_words.whisper import Tokens, Whisper
 _GUESSES = 10
 _LONGEST_CRY_TOKENS = 14
 _CREDIT_A_LETTER = 0.3
-_RUNNING_ON_WEIGHT = 1
 _HOPELESS, _HOPELESS_URGING = -9.5, -5.5  # likelihoods
 # A second of speech says little of its language.
 _LANGUAGE_WEIGHT, _LEAST_FOR_LANGUAGE = 0.3, -1.0
@@ -99,7 +98,7 @@ class Reader:
         ends = float(np.logaddexp.reduce(follows[self._clause_ends]))
         stays_a_cry = float(np.logaddexp.reduce(follows[self._next_tokens(guess.language, guess.folded)], initial=ends))
         # Where Whisper expects other words to follow, the phrase is only how something else begins.
-        return guess.likelihood + ends + _RUNNING_ON_WEIGHT * stays_a_cry, phrase
+        return guess.likelihood + ends + stays_a_cry, phrase
 
     def _longer(self, guess: _Guess, follows: Floats) -> list[_Guess]:
         if guess.length >= _LONGEST_CRY_TOKENS:
