@@ -57,9 +57,8 @@ class IngestStage:
         return [StateChanged(self.camera, state, detail)]
 
     def _follow_wall_clock(self, start: int, samples: Pcm, wall_start: int) -> tuple[int, Pcm]:
-        earliest = (
-            self._next_sample or self._not_before_sample
-        )  # audio time never runs backwards, even if the wall clock does
+        # Audio time never runs backwards, even if the wall clock does.
+        earliest = self._next_sample or self._not_before_sample
         if not self._is_flowing or wall_start - start > _RESYNC_SAMPLES:
             return max(wall_start, earliest), samples
         start = max(min(start, wall_start), earliest)  # a leap in the timestamps cannot reach the future
