@@ -1,5 +1,6 @@
 """Kafka as other people run it: with few rights for us, with a policy, or with its disk replaced."""
 
+import sqlite3
 import subprocess
 import threading
 import time
@@ -195,10 +196,16 @@ def test_failing_to_connect_leaves_no_thread_behind(monkeypatch):
 @pytest.mark.slow
 def test_alarms_resume_after_kafka_has_lost_its_disk_under_running_services(kafka, servers, demo, model, tmp_path):
     settings = servers.settings() | {"kafka": kafka.settings | {"prefix": "wiped", "partitions": 2}}
-    with Deployment(tmp_path, **settings).start(*WORKERS) as deployment:
+    def filed():
+        with closing(sqlite3.connect(tmp_path / "console.sqlite")) as database:
+            return database.execute("SELECT count(*) FROM alarms").fetchone()[0]
+
+    with Deployment(tmp_path, **settings, console={"port": free_port()}).start(*WORKERS, "console") as deployment:
         before = Feed(seconds(demo, 0, 35), ["a", "b", "c"])
         before.send(deployment.cluster)
         deployment.wait_for("clip_stored", 3)
+        wait_until(lambda: filed() == 3, "the console to file the alarms")
+        deployment["console"].kill()  # it comes back when the new log is as long as the old one
         with kafka.away():
             kafka.wipe()
         after = Feed(seconds(demo, 0, 35), before.cameras, before.events[-1].end_sample)
@@ -206,3 +213,5 @@ def test_alarms_resume_after_kafka_has_lost_its_disk_under_running_services(kafk
         assert {it["id"] for it in deployment.wait_for("clip_stored", 3)} == undisturbed(model, after.events)[0]
         assert "partitions added" not in "".join(deployment[it].log() for it in WORKERS)
         assert all(deployment[it].is_running for it in WORKERS)
+        deployment["console"].launch()
+        wait_until(lambda: filed() == 6, "the console to file the new alarms")

@@ -77,6 +77,8 @@ class Cluster:
             "reconnect_backoff_max_ms": 1_000,  # a train that leaves a tunnel must be heard again soon
             "metadata_max_age_ms": TIMEOUT_MS,
         }
+        self.loss_count = 0  # how often topics were found to have been deleted, or lost with a broker's disk
+        self.topic_ids: dict[str, str] = {}
         self._brokers = settings.brokers.split(",")
         self._answering = 0  # the one to ask first
         self._trouble = ("", -math.inf)
@@ -105,7 +107,11 @@ class Cluster:
     def declare_topics(self) -> None:
         """Creates those that are missing, and mends the configuration of the others."""
         with closing(self.admin()) as admin:
-            TopicDeclarer(admin, self.settings, self._warn_once).declare()
+            ids = TopicDeclarer(admin, self.settings, self._warn_once).declare()
+        known, self.topic_ids = self.topic_ids, ids
+        if renewed := sorted(name for name in known if known[name] != ids[name]):
+            self.loss_count += 1
+            log.error("Kafka has lost topics, and they were made again", topics=renewed)
 
     @contextmanager
     def naming_rights(self, *, on_topics: str, on_group: str = "") -> Iterator[None]:

@@ -25,15 +25,15 @@ class TopicDeclarer:
         """`warn` is given an event, its reason, and the topics that it concerns."""
         self._admin, self._settings, self._topics, self._warn = admin, settings, Topics(settings), warn
 
-    def declare(self) -> None:
-        """Raises if the topics cannot carry alarms. If only their retention is wrong, it warns."""
+    def declare(self) -> dict[str, str]:
+        """Returns each topic's id. Raises if the topics cannot carry alarms, and warns if their retention is wrong."""
         names, existing = self._topics.all_names(), set(self._admin.list_topics())
         if missing := [name for name in names if name not in existing]:
             self._create(missing)
             self._admin.wait_for_topics(missing)
         resources = [ConfigResource("topic", name) for name in names]
         configs = self._admin.describe_configs(resources, config_filter="all")["topic"]  # empty without the right
-        for topic in self._admin.describe_topics(names):
+        for topic in (described := self._admin.describe_topics(names)):
             if topic["error_code"]:
                 raise errors.for_code(topic["error_code"])(f"{topic['name']} is not ready")
             sources = {it["config_source"] for it in configs[topic["name"]].values()}
@@ -49,6 +49,7 @@ class TopicDeclarer:
                 self._warn("audio may be kept for longer than 30 minutes", reason, with_sound)
             else:
                 self._warn("topics are not configured as declared", reason, topics)
+        return {topic["name"]: str(topic["topic_id"]) for topic in described}
 
     def _create(self, names: list[str]) -> None:
         untried = {name: list(self._configs_to_try(name)) for name in names}

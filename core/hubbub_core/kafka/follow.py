@@ -28,8 +28,8 @@ def follow_actions(
             consumer.assign(partitions := partitions_of(consumer, cluster.topics.name(Topic.ACTIONS)))
             for partition in partitions:
                 consumer.seek(partition, offset_at(consumer, partition, int(1_000 * (time.time() - past_s))))
-            ends = consumer.end_offsets(partitions, TIMEOUT_MS)
-            while not service.stopping.is_set():
+            ends, loss_count = consumer.end_offsets(partitions, TIMEOUT_MS), cluster.loss_count
+            while not service.stopping.is_set() and loss_count == cluster.loss_count:
                 service.beat()
                 if has_caught_up and all((consumer.position(it, TIMEOUT_MS) or 0) >= ends[it] for it in partitions):
                     has_caught_up.set()

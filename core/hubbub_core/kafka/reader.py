@@ -30,20 +30,13 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         self.owned: Collection[TopicPartition] = ()
         self._cluster, self._service, self._begin = cluster, service, begin
         self._answered_s = time.monotonic()
-        self._was_rebalanced = False
-        self.consumer: KafkaConsumer = service.retry(
-            "kafka",
-            lambda: cluster.consumer(
-                group_id=self.group,
-                session_timeout_ms=SESSION_TIMEOUT_S * 1_000,
-                heartbeat_interval_ms=HEARTBEAT_S * 1_000,
-            ),
-            KAFKA_ERRORS,
-        )
-        self.consumer.subscribe(list(topics), listener=self)
+        self._join()
 
     def poll(self, wait_s: float = 0.5, most: int | None = None) -> list[ConsumerRecord]:
         self._service.beat()
+        if self._loss_count != self._cluster.loss_count:  # the client may wait for ever in a group that is gone
+            self.close()
+            self._join()
         rights = {"on_topics": f"read {', '.join(self.topics)}", "on_group": f"read as the group {self.group}"}
         try:
             with self._cluster.naming_rights(**rights):
@@ -77,6 +70,19 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def on_partitions_assigned(self, assigned: object) -> None:
         self._was_rebalanced = True
+
+    def _join(self) -> None:
+        self._loss_count, self._was_rebalanced = self._cluster.loss_count, False
+        self.consumer: KafkaConsumer = self._service.retry(
+            "kafka",
+            lambda: self._cluster.consumer(
+                group_id=self.group,
+                session_timeout_ms=SESSION_TIMEOUT_S * 1_000,
+                heartbeat_interval_ms=HEARTBEAT_S * 1_000,
+            ),
+            KAFKA_ERRORS,
+        )
+        self.consumer.subscribe(list(self.topics), listener=self)
 
     def _restart(self) -> None:
         self._was_rebalanced = False

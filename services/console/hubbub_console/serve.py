@@ -98,9 +98,13 @@ class _Reader:
     def _read(self, consumer: KafkaConsumer) -> None:
         partitions = [it for topic in _READ for it in partitions_of(consumer, self._cluster.topics.name(topic))]
         consumer.assign(partitions)
-        saved = {TopicPartition(*row[:2]): row[2] for row in self._console.database.read("SELECT * FROM positions")}
+        with (database := self._console.database).transaction():
+            for topic in self._cluster.topic_ids:  # version 2 of the database saved no ids
+                database.write("UPDATE OR REPLACE positions SET topic = ? WHERE topic = ?", self._log_of(topic), topic)
+        saved = {(row[0], row[1]): row[2] for row in database.read("SELECT * FROM positions")}
         for partition, end in consumer.end_offsets(partitions, TIMEOUT_MS).items():
-            start = end if partition.topic == self._pulse_topic else saved.get(partition, 0)
+            place = (self._log_of(partition.topic), partition.partition)
+            start = end if partition.topic == self._pulse_topic else saved.get(place, 0)
             consumer.seek(partition, start if start <= end else 0)  # past the end, the topic has been made anew
 
         actions, check_due_s = list[ConsumerRecord](), 0.0
@@ -136,9 +140,13 @@ class _Reader:
                     reason = why_invalid(error) if isinstance(error, ValidationError) else f"cannot be filed: {error!r}"
                     dead_letters.append(self._publisher.dead_letter(record, reason))
                 if record.topic != self._pulse_topic:
-                    position = (record.topic, record.partition, record.offset + 1)
+                    position = (self._log_of(record.topic), record.partition, record.offset + 1)
                     console.database.write("REPLACE INTO positions VALUES (?, ?, ?)", *position)
         self._publisher.deliver(dead_letters)
+
+    def _log_of(self, topic: str) -> str:
+        """A topic that is made again counts from 0, so an old position would skip its first alarms."""
+        return f"{topic} {self._cluster.topic_ids[topic]}"
 
     def _take(self, record: ConsumerRecord) -> None:
         if record.topic != self._actions_topic:
