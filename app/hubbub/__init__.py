@@ -12,10 +12,10 @@ from hubbub_core.contracts.vocabulary import Sensitivity
 from hubbub_core.errors import HubbubError
 
 if TYPE_CHECKING:
-    from hubbub.api import AudioWarning, Detector, analyze
-    from hubbub.offline.recording import Alarm
+    from hubbub.api import AudioWarning, Detector, analyze, write_csv
+    from hubbub.offline.alarm import Alarm
 
-__all__ = ["Alarm", "AudioWarning", "Detector", "HubbubError", "Kind", "Sensitivity", "analyze"]
+__all__ = ["Alarm", "AudioWarning", "Detector", "HubbubError", "Kind", "Sensitivity", "analyze", "write_csv"]
 
 
 def __getattr__(name: str) -> object:

@@ -3,31 +3,38 @@
 import functools
 import os
 import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from datetime import tzinfo
 from enum import StrEnum
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from hubbub.models import Model
+from hubbub.offline.alarm import Alarm, alarms_as_csv
+from hubbub.offline.archive.plan import ArchiveOptions, Plan, make_plan
+from hubbub.offline.archive.series import Findings, SeriesAnalysis, skipped_note
+from hubbub.offline.archive.start_times import StartSource, parse_zone
+from hubbub.offline.microphones import Microphones
 from hubbub.offline.pipeline import Event
-from hubbub.offline.recording import Alarm, Analysis, AnalysisConfig, ended_alarms
-from hubbub_core.audio.samples import BLOCK_SAMPLES, SAMPLE_RATE_HZ, Floats
+from hubbub.offline.recording import AnalysisConfig
+from hubbub_core.audio.samples import BLOCK_SAMPLES, SAMPLE_RATE_HZ, Floats, Pcm
 from hubbub_core.contracts.events import AlarmEvent
 from hubbub_core.contracts.kinds import SPEECH_KINDS, Kind
 from hubbub_core.contracts.vocabulary import Sensitivity
 from hubbub_core.errors import HubbubError, SettingsError, UnreadableAudioError
 from hubbub_core.models.profile import DEFAULT_PROFILE
-from hubbub_core.settings.address import local_path
+from hubbub_core.runtime.private_files import write_durably
 from hubbub_core.settings.schema import Settings
 from hubbub_core.settings.words import WordSettings
-from hubbub_ingest.decoding.convert import MOST_CHANNELS, Converter, scale_to_floats
+from hubbub_ingest.decoding.convert import MOST_CHANNELS, ChannelConverter, scale_to_floats
 from hubbub_ingest.decoding.decode import Captured
-from hubbub_ingest.decoding.files import PIECE_S, AudioFile
+from hubbub_ingest.decoding.files import PIECE_S
 
+_PathName = str | os.PathLike[str]
 _Choice = TypeVar("_Choice", bound=StrEnum)
 _default_model = functools.cache(lambda: Model.load(DEFAULT_PROFILE))
 
@@ -37,7 +44,7 @@ class AudioWarning(UserWarning):
 
 
 def analyze(
-    source: str | os.PathLike[str] | ArrayLike,
+    source: _PathName | Iterable[_PathName] | ArrayLike,
     sample_rate_hz: int = SAMPLE_RATE_HZ,
     *,
     sensitivity: Sensitivity | str = Sensitivity.NORMAL,
@@ -45,12 +52,20 @@ def analyze(
     profile: str | Path = DEFAULT_PROFILE,
     words: bool | Mapping[str, object] = False,
     quiet_car_after_s: float | None = None,
+    join: bool = False,
+    name_pattern: str | None = None,
+    time_zone: str | tzinfo | None = None,
+    start_from: StartSource | None = None,
 ) -> list[Alarm]:
-    """The alarms in a file, or in an array as `Detector.feed` takes it. Bad input raises `HubbubError`.
+    """The alarms in a file, a folder, a list of those, or an array as `Detector.feed` takes it.
 
-    `words` switches the recogniser on, and may hold the keys of the settings' `words` section.
+    `words` switches the recogniser on, and may hold the keys of the settings' `words` section. The last four options
+    are the flags of `hubbub analyze`. Bad input raises `HubbubError`, but one bad file among good ones only warns.
     """
-    if not isinstance(source, str | os.PathLike):
+    names = (
+        [source] if isinstance(source, str | os.PathLike) else list(source) if isinstance(source, Iterator) else source
+    )
+    if not (isinstance(names, list | tuple) and names and all(isinstance(it, str | os.PathLike) for it in names)):
         detector = Detector(
             sample_rate_hz,
             sensitivity=sensitivity,
@@ -59,13 +74,30 @@ def analyze(
             words=words,
             quiet_car_after_s=quiet_car_after_s,
         )
-        return ended_alarms([*detector._hear(source), *detector._finish()])
-    analysis = _analysis(sensitivity, kinds, profile, words, quiet_car_after_s)
-    with AudioFile(local_path(source)) as file:
-        alarms = ended_alarms(analysis.hear_all(file.pieces()))
-    for warning in (*file.warnings, *analysis.warnings):
-        warnings.warn(f"{file.path}: {warning}", AudioWarning, stacklevel=2)
-    return alarms
+        ended = [it for it in (*detector._hear(cast(ArrayLike, names)), *detector._finish()) if it.end_s is not None]
+        return sorted(ended, key=lambda it: (it.raised_s, it.channel, it.kind))
+    if start_from not in (None, *get_args(StartSource)):
+        raise SettingsError(f"start_from {start_from!r} is not one of {', '.join(get_args(StartSource))}")
+    zone = parse_zone(time_zone) if isinstance(time_zone, str) else time_zone
+    options = ArchiveOptions(join=join, name_pattern=name_pattern, time_zone=zone, start_from=start_from)
+    config = _config(sensitivity, kinds, profile, words, quiet_car_after_s)
+    return _analyze_files(make_plan(map(os.fspath, names), options), config)
+
+
+def write_csv(alarms: Iterable[Alarm], path: _PathName) -> None:
+    """As `hubbub analyze --csv` writes them."""
+    write_durably(Path(path), alarms_as_csv(alarms))
+
+
+def _analyze_files(plan: Plan, config: AnalysisConfig) -> list[Alarm]:
+    total, is_one_file = Findings(skipped=plan.skipped, failures=plan.failures), sum(map(len, plan.series)) == 1
+    for series in plan.series:
+        total.add(SeriesAnalysis(config, survives_bugs=not is_one_file).run(series))
+    if not total.file_count:
+        raise UnreadableAudioError(total.failures[0] if total.failures else skipped_note(total.skipped))
+    for warning in (*total.failures, *plan.warnings, *total.warnings):
+        warnings.warn(str(warning), AudioWarning, stacklevel=3)
+    return total.alarms
 
 
 class Detector:
@@ -81,8 +113,9 @@ class Detector:
         words: bool | Mapping[str, object] = False,
         quiet_car_after_s: float | None = None,
     ) -> None:
-        self._converter = Converter(int(sample_rate_hz))
-        self._analysis = _analysis(sensitivity, kinds, profile, words, quiet_car_after_s)
+        self._converter = ChannelConverter(int(sample_rate_hz))
+        self._microphones = Microphones(_config(sensitivity, kinds, profile, words, quiet_car_after_s), "recording")
+        self._channel_count = 0
         self._held: list[Floats] = []
         self._fed_samples = self._heard_samples = 0  # at the stream's own rate, and at ours
         self._is_finished = False
@@ -90,58 +123,70 @@ class Detector:
 
     def feed(self, samples: ArrayLike) -> list[Alarm]:
         """Any number of floats from -1 to 1, uint8, int16 or int32. Mono, or a column per channel."""
-        return _alarms(self._hear(samples))
+        return self._hear(samples)
 
     def finish(self) -> list[Alarm]:
         """Judges the last samples and ends what is open."""
-        return _alarms(self._finish())
+        return self._finish()
 
-    def _hear(self, samples: ArrayLike) -> list[Event]:
+    def _hear(self, samples: ArrayLike) -> list[Alarm]:
         if self._is_finished:
             raise HubbubError("this detector has finished; make a new one for a new stream")
         channels, rate_hz = _channels(samples), self._converter.rate_hz
-        events = self._take_held() if self._held and len(channels) != len(self._held[0]) else []
+        if not channels.size:
+            return []
+        alarms = self._flush() if self._channel_count not in (0, len(channels)) else []
+        self._channel_count = len(channels)
         self._fed_samples += channels.shape[1]
         block_end = (self._heard_samples // BLOCK_SAMPLES + 1) * BLOCK_SAMPLES
         if (self._fed_samples + 1) * SAMPLE_RATE_HZ <= block_end * rate_hz:  # nothing can happen until it is whole
             self._held.append(np.array(scale_to_floats(channels)))  # a copy: the caller may fill its buffer again
-            return events
+            return alarms
         for start in range(0, channels.shape[1], PIECE_S * rate_hz):
             self._held.append(scale_to_floats(channels[:, start : start + PIECE_S * rate_hz]))
-            events += self._take_held()
+            alarms += self._take_held()
         self._warn()
-        return events
+        return alarms
 
-    def _take_held(self) -> list[Event]:
+    def _take_held(self) -> list[Alarm]:
         held, self._held = self._held, []
-        if not held:
-            return []
-        piece = self._converter.convert(np.concatenate(held, axis=1))
-        self._heard_samples += len(piece)
-        return [event for event in self._analysis.hear(Captured(piece)) if isinstance(event, AlarmEvent)]
+        return self._judge(self._converter.convert(np.concatenate(held, axis=1))) if held else []
+
+    def _flush(self) -> list[Alarm]:
+        alarms = [*self._take_held(), *self._judge(self._converter.flush())]
+        self._warn()
+        self._converter = ChannelConverter(self._converter.rate_hz)
+        return alarms
+
+    def _judge(self, channels: list[Pcm]) -> list[Alarm]:
+        self._heard_samples += len(channels[0])
+        return self._alarms(self._microphones.hear([Captured.of(channels)]))
+
+    def _alarms(self, events: Iterable[Event]) -> list[Alarm]:
+        return [Alarm.of(it, self._microphones.channel_of(it.camera)) for it in events if isinstance(it, AlarmEvent)]
 
     def _warn(self) -> None:
         invalid = ["NaN or infinite samples count as silence"] if self._converter.invalid_samples else []
-        for warning in {*invalid, *self._analysis.warnings} - self._warned:
+        for warning in {*invalid, *self._microphones.warnings} - self._warned:
             self._warned.add(warning)
             warnings.warn(warning, AudioWarning, stacklevel=4)
 
-    def _finish(self) -> list[Event]:
+    def _finish(self) -> list[Alarm]:
         if self._is_finished:
             return []
         self._is_finished = True
-        events = [*self._take_held(), *self._analysis.hear(Captured(self._converter.flush())), *self._analysis.finish()]
+        alarms = [*self._flush(), *self._alarms(self._microphones.finish())]
         self._warn()
-        return events
+        return alarms
 
 
-def _analysis(
+def _config(
     sensitivity: str,
     kinds: Collection[str],
     profile: str | Path,
     words: bool | Mapping[str, object],
     talk_s: float | None,
-) -> Analysis:
+) -> AnalysisConfig:
     model = _default_model() if profile == DEFAULT_PROFILE else Model.load(profile)
     wanted = [_choice(Kind, kind) for kind in ([kinds] if isinstance(kinds, str) else kinds)]
     if talk_s is not None and not talk_s > 0:
@@ -159,7 +204,7 @@ def _analysis(
     config = AnalysisConfig.of(model, settings, wanted, quiet_car=talk_s is not None)
     if wanted and SPEECH_KINDS.issuperset(wanted) and not config.speech.kinds:
         raise SettingsError(f"{wanted[0]} is switched off; give words or quiet_car_after_s")
-    return Analysis(config, "recording")
+    return config
 
 
 def _choice(choices: type[_Choice], word: str) -> _Choice:
@@ -181,7 +226,3 @@ def _channels(samples: ArrayLike) -> np.ndarray:
             raise UnreadableAudioError("float samples must lie from -1 to 1; these look like unscaled integers")
     # A second axis this long cannot be channels, so the array has a row per channel, as librosa loads it.
     return array[None] if array.ndim == 1 else array if array.shape[1] > MOST_CHANNELS else array.T
-
-
-def _alarms(events: Iterable[Event]) -> list[Alarm]:
-    return [Alarm.of(event) for event in events if isinstance(event, AlarmEvent)]

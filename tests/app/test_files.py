@@ -60,6 +60,7 @@ def test_other_forms_give_the_same_incidents_and_no_warning(tmp_path, demo, refe
 
 
 @pytest.mark.parametrize("gains", [[0, 1], [1, -1]], ids=["one dead channel", "anti-phase"])
+@pytest.mark.filterwarnings("ignore:.*channel 1. all or part of it is flat")
 def test_a_miswired_stereo_microphone_is_still_heard(tmp_path, demo, gains):
     path = write_audio(tmp_path / "a.wav", demo, layout="stereo", gains=gains)
     assert [alarm.kind for alarm in hubbub.analyze(path)] == DEMO_KINDS

@@ -196,6 +196,7 @@ def test_failing_to_connect_leaves_no_thread_behind(monkeypatch):
 @pytest.mark.slow
 def test_alarms_resume_after_kafka_has_lost_its_disk_under_running_services(kafka, servers, demo, model, tmp_path):
     settings = servers.settings() | {"kafka": kafka.settings | {"prefix": "wiped", "partitions": 2}}
+
     def filed():
         with closing(sqlite3.connect(tmp_path / "console.sqlite")) as database:
             return database.execute("SELECT count(*) FROM alarms").fetchone()[0]

@@ -17,16 +17,16 @@ from hubbub_ingest.decoding.files import AudioFile
 def file_events(analysis: Analysis, path: Path, *, on_two_cores: bool = False) -> Iterator[Event]:
     """With a progress bar if it takes a while on a terminal, and the file's warnings at the end."""
     with AudioFile(path) as file:
-        yield from analysis.hear_all(_with_progress(file), on_two_cores=on_two_cores)
+        yield from analysis.hear_all(with_progress(file, file.pieces()), on_two_cores=on_two_cores)
     analysis.warnings[:0] = file.warnings
     for warning in analysis.warnings:
         complain(f"warning: {path}: {warning}")
 
 
-def _with_progress(file: AudioFile) -> Iterator[Captured]:
+def with_progress(file: AudioFile, pieces: Iterator[Captured]) -> Iterator[Captured]:
     total = round(file.duration_s) if file.duration_s else None
     with tqdm(desc=file.path.name, total=total, unit="s", delay=1, disable=None, leave=False) as progress:
-        for piece in file.pieces():
+        for piece in pieces:
             yield piece
             progress.update(round(to_seconds(piece.missed_samples + len(piece.samples))))
 

@@ -48,6 +48,14 @@ def _parser() -> argparse.ArgumentParser:
     lines = output.add_mutually_exclusive_group()
     lines.add_argument("--json", action="store_true", help="print one JSON object per alarm")
     lines.add_argument("--scores", action="store_true", help="print one JSON object per scored window")
+    output.add_argument(
+        "--csv",
+        type=local_path,
+        nargs="?",
+        const="-",
+        metavar="FILE.csv",
+        help="write the alarms as CSV, or print it",
+    )
     output.add_argument("--kinds", type=kinds, help=f"only some of {','.join(Kind)}")
     output.add_argument("--report", type=local_path, metavar="FILE.html", help="write a page with playable clips")
     output.add_argument("--clips", type=local_path, metavar="FOLDER", help="save each alarm's clip as WAV")
@@ -59,7 +67,11 @@ def _parser() -> argparse.ArgumentParser:
     demo.add_argument("--console", action="store_true", help="then keep the console open on its alarms")
 
     analyze = commands.add_parser("analyze", parents=[output], help="find the alarms in recordings")
-    analyze.add_argument("files", nargs="+", metavar="FILE")
+    analyze.add_argument("files", nargs="+", metavar="FILE", help="a recording, or a folder of them")
+    analyze.add_argument("--join", action="store_true", help="analyse each camera's consecutive files as one recording")
+    analyze.add_argument("--name-pattern", metavar="PATTERN", help="such as '{camera}_%%d-%%m-%%Y_%%H%%M%%S'")
+    analyze.add_argument("--time-zone", metavar="ZONE", help="the recorder's, such as Europe/Madrid (this machine's)")
+    analyze.add_argument("--start-from", choices=["name", "tag"], help="take a file's start time only from there")
 
     run = commands.add_parser("run", parents=[model, sensitivity, words], help="listen to live cameras")
     run.add_argument("config", type=local_path, metavar="CONFIG", help="a YAML file that lists the cameras")

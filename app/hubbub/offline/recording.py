@@ -1,4 +1,4 @@
-"""One recording through the pipeline, with times in seconds from its start."""
+"""One channel of a recording through the pipeline."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from hubbub.models import Model, load_recogniser
 from hubbub.offline.parallel import one_ahead
 from hubbub.offline.pipeline import Event, Input, Pipeline, Words
 from hubbub_core.audio.samples import to_seconds
-from hubbub_core.contracts.events import AlarmEnded, AlarmEvent, BlockEvent, StateChanged, Utterance
+from hubbub_core.contracts.events import BlockEvent, StateChanged, Utterance
 from hubbub_core.contracts.kinds import Kind
 from hubbub_core.contracts.vocabulary import CameraState
 from hubbub_core.models.profile import Trigger
@@ -23,32 +23,7 @@ _FAULT_WARNINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Alarm:
-    """One incident. `end_s` is None while it goes on."""
-
-    kind: Kind
-    score: float  # when it was raised, from 0 to 1
-    start_s: float
-    end_s: float | None
-    raised_s: float  # the end of the last audio that the decision used
-    peak_score: float
-    model_version: str
-    matched: str | None = None  # the listed phrase, or the category of abuse
-
-    @classmethod
-    def of(cls, event: AlarmEvent) -> Self:
-        raised, ended = (event.alarm, event) if isinstance(event, AlarmEnded) else (event, None)
-        return cls(
-            kind=raised.kind,
-            score=round(raised.score, 3),
-            start_s=to_seconds(raised.start_sample),
-            end_s=to_seconds(ended.end_sample) if ended else None,
-            raised_s=to_seconds(raised.raised_sample),
-            peak_score=round(ended.peak_score if ended else raised.score, 3),
-            model_version=raised.model_version,
-            matched=raised.matched,
-        )
+Gated = tuple[Sequence[Input], list[BlockEvent]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,43 +60,35 @@ class Analysis:
         self._skipped_samples = 0
         self.warnings: list[str] = []
 
-    def hear(self, piece: Captured) -> list[Event]:
-        return self._judge(*self._gate(piece))
-
     def finish(self) -> list[Event]:
         stop = self._ingest.stop()
-        events = self._judge(stop, self._pipeline.gate(stop))
+        events = self.judge(stop, self._pipeline.gate(stop))
         if skipped_s := to_seconds(self._skipped_samples):
             self.warnings.append(f"{skipped_s:.1f} s of speech were over the recogniser's budget, and were skipped")
         return events
 
     def hear_all(self, pieces: Iterable[Captured], *, on_two_cores: bool = False) -> Iterator[Event]:
-        gated = map(self._gate, pieces)
+        gated = map(self.gate, pieces)
         for events, blocks in one_ahead(gated) if on_two_cores else gated:
-            yield from self._judge(events, blocks)
+            yield from self.judge(events, blocks)
         yield from self.finish()
 
-    def _gate(self, piece: Captured) -> tuple[Sequence[Input], list[BlockEvent]]:
+    def gate(self, piece: Captured) -> Gated:
+        """The first half of the work, which may run ahead of `judge` on another thread."""
         events = self._ingest.hear(piece)
         faults = [_FAULT_WARNINGS.get(event.state) for event in events if isinstance(event, StateChanged)]
         self.warnings += [fault for fault in faults if fault and fault not in self.warnings]
         return events, self._pipeline.gate(events)
 
-    def _judge(self, events: Sequence[Input], blocks: Sequence[BlockEvent]) -> list[Event]:
+    def judge(self, events: Sequence[Input], blocks: Sequence[BlockEvent]) -> list[Event]:
         results = self._pipeline.judge(events, blocks)
         skipped = (it for it in results if isinstance(it, Utterance) and it.samples is None)
         self._skipped_samples += sum(it.end_sample - it.start_sample for it in skipped)
         return results
 
 
-def ended_alarms(events: Iterable[Event]) -> list[Alarm]:
-    """In the order in which they were raised."""
-    alarms = (Alarm.of(event) for event in events if isinstance(event, AlarmEnded))
-    return sorted(alarms, key=lambda alarm: (alarm.raised_s, alarm.kind))
-
-
 def clock(seconds: float) -> str:
     """As a media player shows it: 1:05.5, or 2:01:05.5."""
-    minutes, tenths = divmod(round(seconds * 10), 600)
+    minutes, tenths = divmod(round(abs(seconds) * 10), 600)
     lead = f"{minutes // 60}:{minutes % 60:02}" if minutes >= 60 else minutes
-    return f"{lead}:{tenths / 10:04.1f}"
+    return f"{'-' * (seconds < 0)}{lead}:{tenths / 10:04.1f}"

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from contextlib import closing, suppress
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer
 from kafka.consumer.fetcher import ConsumerRecord
 from pydantic import ValidationError
 

@@ -3,60 +3,85 @@
 import dataclasses
 import json
 import os
+import sys
 from argparse import Namespace
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from hubbub.cli.common import check_output, complain, file_events, table
+from hubbub.cli.common import check_output, complain, table, with_progress
 from hubbub.cli.flags import settings_with_flags
 from hubbub.models import Model
+from hubbub.offline.alarm import Alarm, alarms_as_csv
+from hubbub.offline.archive.joining import Recording
+from hubbub.offline.archive.plan import ArchiveOptions, Plan, Segment, make_plan
+from hubbub.offline.archive.series import Findings, SeriesAnalysis, skipped_note
+from hubbub.offline.archive.start_times import parse_zone
 from hubbub.offline.parallel import core_count, on_every_core
-from hubbub.offline.recording import Alarm, Analysis, AnalysisConfig, clock, ended_alarms
-from hubbub_core.audio.samples import to_seconds
+from hubbub.offline.pipeline import Event
+from hubbub.offline.recording import AnalysisConfig, clock
 from hubbub_core.clips.cutting import Clip
-from hubbub_core.contracts.events import AlarmEnded, Scored
+from hubbub_core.contracts.events import Scored
 from hubbub_core.contracts.kinds import Kind
 from hubbub_core.errors import HubbubError
-from hubbub_core.settings.address import local_path
+from hubbub_core.runtime.private_files import write_durably
+
+_STANDARD_OUTPUT = Path("-")
 
 
 def main(options: Namespace) -> int:
-    return analyze_files(options, [(name, name) for name in options.files])
+    archive = ArchiveOptions(
+        join=options.join,
+        name_pattern=options.name_pattern,
+        time_zone=None if options.time_zone is None else parse_zone(options.time_zone),
+        start_from=options.start_from,
+    )
+    return analyze_plan(options, make_plan(options.files, archive, options.clips))
 
 
-def analyze_files(options: Namespace, files: list[tuple[str, str]]) -> int:
-    """Each file is the name to show and its path. A bad one does not stop the others."""
+def analyze_plan(options: Namespace, plan: Plan) -> int:
+    """A bad file does not stop the others."""
     # A pipe can be read only by this process.
-    are_plain = all(os.path.isfile(path) or not os.path.exists(path) for _, path in files)  # noqa: PTH110, PTH113
-    job = _Job(options, is_shared_out=len(files) > 1 and core_count() > 1 and are_plain)
-    outcomes = []
-    for outcome in on_every_core(job.analyze, files) if job.is_shared_out else map(job.analyze, files):
-        outcomes.append(outcome)
-        for alarm in outcome.alarms if options.json else []:
-            print(json.dumps({"file": outcome.name} | dataclasses.asdict(alarm)), flush=True)
+    paths = [segment.path for series in plan.series for segment in series]
+    are_plain = all(os.path.isfile(path) or not os.path.exists(path) for path in paths)  # noqa: PTH110, PTH113
+    job = _Job(options, is_shared_out=len(plan.series) > 1 and core_count() > 1 and are_plain)
+    for message in (*plan.failures, *(f"warning: {it}" for it in plan.warnings)):
+        complain(message)
+    total, sections, lost_a_clip = Findings(skipped=plan.skipped, failures=plan.failures), list[object](), False
+    for outcome in on_every_core(job.analyze, plan.series) if job.is_shared_out else map(job.analyze, plan.series):
+        total.add(outcome.findings)
+        sections += outcome.sections
+        lost_a_clip |= outcome.lost_a_clip
+        for alarm in outcome.findings.alarms if options.json else []:
+            print(json.dumps(alarm.as_dict()), flush=True)
 
-    analysed = [it for it in outcomes if not it.failure]
-    if analysed and not (options.json or options.scores):
-        if rows := [_row(it.name, alarm) for it in analysed for alarm in it.alarms]:
-            print(table([("file", "kind", "score", "start", "end", "raised"), *rows]), end="\n\n")
-        print(f"{_counted(len(rows), 'alarm')} in {_counted(len(analysed), 'file')}")
+    if total.skipped and (total.file_count or plan.series):
+        complain(skipped_note(total.skipped))
+    if total.file_count and not (options.json or options.scores or options.csv == _STANDARD_OUTPUT):
+        _print_table(total, is_joined=getattr(options, "join", False))
+    if options.csv == _STANDARD_OUTPUT:
+        sys.stdout.buffer.write(alarms_as_csv(total.alarms))
+    elif options.csv:
+        write_durably(options.csv, alarms_as_csv(total.alarms))
     if job.report:
-        job.report.write(options.report, [it.section for it in analysed], [it.failure for it in outcomes if it.failure])
-    return 1 if any(it.failure or it.lost_a_clip for it in outcomes) else 0
+        job.report.write(options.report, sections, total)
+    return 1 if total.failures or lost_a_clip or not total.file_count else 0
 
 
 @dataclasses.dataclass(slots=True)
 class _Outcome:
-    name: str
-    alarms: list[Alarm] = dataclasses.field(default_factory=list)
-    section: object = None  # of the report
-    failure: str | None = None
+    findings: Findings = dataclasses.field(default_factory=Findings)
+    sections: Sequence[object] = ()  # of the report
     lost_a_clip: bool = False
 
 
 class _Job:
     def __init__(self, options: Namespace, is_shared_out: bool) -> None:
         self._options, self.is_shared_out = options, is_shared_out
+        if options.csv == _STANDARD_OUTPUT and (options.json or options.scores):
+            raise HubbubError("with --json or --scores, --csv needs the name of a file")
+        if options.csv not in (None, _STANDARD_OUTPUT):
+            check_output(options.csv, [".csv"])
         settings = settings_with_flags(options, options.config, needs_passwords=False)
         quiet_car = options.quiet_car or Kind.QUIET_CAR in (options.kinds or ())
         self._config = AnalysisConfig.of(
@@ -77,46 +102,65 @@ class _Job:
     def __reduce__(self) -> tuple[type[Self], tuple[Namespace, bool]]:
         return type(self), (self._options, self.is_shared_out)
 
-    def analyze(self, file: tuple[str, str]) -> _Outcome:
-        outcome = _Outcome(file[0])
-        try:
-            self._analyze(local_path(file[1]), outcome)
-        except HubbubError as error:
-            complain(error)
-            outcome.failure = str(error)
-        except BrokenPipeError:
-            raise
-        except Exception as error:  # a bug that one file brings out must not cost the other files their alarms
-            outcome.failure = f"{file[0]}: it could not be analysed, through a fault in Hubbub: {error!r}"
-            complain(outcome.failure)
-        return outcome
+    def analyze(self, series: Sequence[Segment]) -> _Outcome:
+        outcome, sections = _Outcome(), self.report.new_sections() if self.report else None
 
-    def _analyze(self, path: Path, outcome: _Outcome) -> None:
-        analysis = Analysis(self._config, outcome.name, clips=bool(self._folder or self.report))
-        section = self.report.new_section(outcome.name) if self.report else None
-        ends = []
-        for event in file_events(analysis, path, on_two_cores=core_count() > 1 and not self.is_shared_out):
-            if section:
-                section.add(event)
+        def on_event(recording: Recording, event: Event) -> None:
+            if sections:
+                sections.add(recording, event)
             if isinstance(event, Scored):
                 if self._options.scores and event.scores:
-                    print(json.dumps(_window(outcome.name, event)))
-            elif isinstance(event, AlarmEnded):
-                ends.append(event)
+                    print(json.dumps(_window(recording, event)))
             elif isinstance(event, Clip) and self._folder:
-                outcome.lost_a_clip |= not self._folder.save(event, path)
-        outcome.alarms, outcome.section = ended_alarms(ends), section and section.as_shown(analysis.warnings)
+                outcome.lost_a_clip |= not self._folder.save(event, recording)
+
+        outcome.findings = findings = SeriesAnalysis(
+            self._config,
+            clips=bool(self._folder or self.report),
+            on_two_cores=core_count() > 1 and not self.is_shared_out,
+            on_event=on_event,
+            with_progress=with_progress,
+        ).run(series)
+        for message in (*findings.failures, *(f"warning: {it}" for it in findings.warnings)):
+            complain(message)
+        outcome.sections = sections.as_shown(findings.warnings) if sections else ()
+        return outcome
 
 
-def _window(name: str, block: Scored) -> dict[str, object]:
-    times = {"start_s": to_seconds(block.start_sample), "end_s": to_seconds(block.end_sample)}
-    scores = {score: round(value, 4) for score, value in block.scores.items()}
-    return {"file": name, **times, "level_db": round(block.level_db, 1), **scores}
+def _window(recording: Recording, block: Scored) -> dict[str, object]:
+    file = recording.file_at(block.start_sample)
+    return {
+        "file": file.segment.name,
+        "start_s": file.seconds_at(block.start_sample),
+        "end_s": file.seconds_at(block.end_sample),
+        "level_db": round(block.level_db, 1),
+        **{score: round(value, 4) for score, value in block.scores.items()},
+        "track": recording.track,
+        "channel": recording.microphones.channel_of(block.camera),
+        "start_time": file.time_at(block.start_sample),
+    }
 
 
-def _row(name: str, alarm: Alarm) -> tuple[str, ...]:
-    kind = f"{alarm.kind} ({alarm.matched})" if alarm.matched else alarm.kind
-    return (name, kind, f"{alarm.score:.2f}", *map(clock, (alarm.start_s, alarm.end_s or 0, alarm.raised_s)))
+def _print_table(findings: Findings, *, is_joined: bool) -> None:
+    alarms = findings.alarms
+    columns: dict[str, Callable[[Alarm], str]] = {
+        "file": lambda it: it.file or "",
+        "kind": lambda it: f"{it.kind} ({it.matched})" if it.matched else it.kind,
+        "score": lambda it: f"{it.score:.2f}",
+        "start": lambda it: clock(it.start_s),
+        "end": lambda it: clock(it.end_s or 0),
+        "raised": lambda it: clock(it.raised_s),
+    }
+    if any(it.track > 1 for it in alarms):
+        columns["track"] = lambda it: str(it.track)
+    if any(it.channel > 1 for it in alarms):
+        columns["channel"] = lambda it: str(it.channel)
+    if any(it.start_time for it in alarms):
+        columns["time"] = lambda it: it.start_time.isoformat(" ", "seconds") if it.start_time else ""
+    if alarms:
+        print(table([list(columns), *([cell(it) for cell in columns.values()] for it in alarms)]), end="\n\n")
+    joined = f", joined into {_counted(findings.file_count - findings.join_count, 'recording')}" if is_joined else ""
+    print(f"{_counted(len(alarms), 'alarm')} in {_counted(findings.file_count, 'file')}{joined}")
 
 
 def _counted(count: int, thing: str) -> str:

@@ -4,8 +4,10 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from hubbub.cli.commands.analyze import analyze_files
+from hubbub.cli.commands.analyze import analyze_plan
 from hubbub.cli.flags import settings_with_flags
+from hubbub.offline.archive.names import NameFacts
+from hubbub.offline.archive.plan import ArchiveOptions, Plan, Segment
 from hubbub_core.contracts.kinds import Kind
 
 RECORDING = Path(__file__).parents[2] / "demo.ogg"
@@ -13,7 +15,9 @@ RECORDING = Path(__file__).parents[2] / "demo.ogg"
 
 def main(options: Namespace) -> int:
     print("A synthetic carriage: talk, a door chime, a scream, breaking glass and a shot.\n", file=sys.stderr)
-    status = analyze_files(options, [(RECORDING.name, str(RECORDING))])
+    status = analyze_plan(
+        options, Plan([[Segment(RECORDING.name, RECORDING, NameFacts(RECORDING.name), ArchiveOptions())]])
+    )
     if options.console:
         from hubbub.live.demo import show_console  # slow to import
 

@@ -1,4 +1,4 @@
-"""Any sample format, rate and number of channels, to 16 kHz mono."""
+"""Any sample format and rate to 16 kHz, with the channels mixed or kept apart."""
 
 import av
 import numpy as np
@@ -14,7 +14,7 @@ _NO_SAMPLES = np.zeros(0, np.float32)
 
 
 class Converter:
-    """Converts one stream, piece by piece. How the stream is cut into pieces does not change the result."""
+    """Converts one stream to mono, piece by piece. How the stream is cut into pieces does not change the result."""
 
     def __init__(self, rate_hz: int) -> None:
         if not LOWEST_RATE_HZ <= rate_hz <= HIGHEST_RATE_HZ:
@@ -42,8 +42,7 @@ class Converter:
         return self._doubler.flush() if self._doubler else self._resample(None)
 
     def _mono(self, channels: np.ndarray) -> Floats:
-        if len(channels) > MOST_CHANNELS:
-            raise UnreadableAudioError(f"there are {len(channels)} channels; the most is {MOST_CHANNELS}")
+        _check_count(channels)
         floats = scale_to_floats(channels)
         if channels.dtype.kind != "f":
             return _downmix(floats)
@@ -56,6 +55,30 @@ class Converter:
     def _resample(self, frame: av.AudioFrame | None) -> Pcm:
         pieces = [frame_channels(resampled)[0] for resampled in self._resampler.resample(frame)]
         return to_pcm(np.concatenate([_NO_SAMPLES, *pieces]))
+
+
+class ChannelConverter:
+    """As `Converter`, but it returns each channel on its own. Their number must not change."""
+
+    def __init__(self, rate_hz: int, *, mixed: bool = False) -> None:
+        """With `mixed`, it returns their mean as the only channel."""
+        self.rate_hz, self._is_mixed = rate_hz, mixed
+        self._converters = [Converter(rate_hz)]
+
+    @property
+    def invalid_samples(self) -> int:
+        return sum(it.invalid_samples for it in self._converters)
+
+    def convert(self, channels: np.ndarray) -> list[Pcm]:
+        if self._is_mixed or len(channels) == 1:
+            return [self._converters[0].convert(channels)]
+        _check_count(channels)
+        self._converters += [Converter(self.rate_hz) for _ in channels[len(self._converters) :]]
+        rows = np.ascontiguousarray(channels)
+        return [converter.convert(row[None]) for converter, row in zip(self._converters, rows, strict=True)]
+
+    def flush(self) -> list[Pcm]:
+        return [it.flush() for it in self._converters]
 
 
 def convert_whole(channels: Floats, rate_hz: int) -> Pcm:
@@ -80,6 +103,11 @@ def frame_channels(frame: av.AudioFrame) -> np.ndarray:
     if sample_format.is_planar and count > 1:
         return np.stack([np.frombuffer(memoryview(plane), dtype, frame.samples) for plane in frame.planes])
     return np.frombuffer(memoryview(frame.planes[0]), dtype, frame.samples * count).reshape(-1, count).T
+
+
+def _check_count(channels: np.ndarray) -> None:
+    if len(channels) > MOST_CHANNELS:
+        raise UnreadableAudioError(f"there are {len(channels)} channels; the most is {MOST_CHANNELS}")
 
 
 def _downmix(channels: Floats) -> Floats:

@@ -1,16 +1,16 @@
 """Decodes one audio track of something that FFmpeg has opened: a file or a sound card."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain
-from typing import Any
+from typing import Any, Self
 
 import av
 from av.container import InputContainer
 
 from hubbub_core.audio.samples import Pcm, to_samples
-from hubbub_ingest.decoding.convert import Converter, frame_channels
+from hubbub_ingest.decoding.convert import ChannelConverter, frame_channels
 from hubbub_ingest.decoding.timestamps import LONG_LEAP_S, GapFinder
 
 _MOST_BAD_PACKETS_IN_A_ROW = 500
@@ -20,6 +20,15 @@ _MOST_BAD_PACKETS_IN_A_ROW = 500
 class Captured:
     samples: Pcm
     missed_samples: int = 0  # just before these
+    further_channels: tuple[Pcm, ...] = ()  # only where channels are kept apart; `samples` is then the first
+
+    @classmethod
+    def of(cls, channels: Sequence[Pcm], missed_samples: int = 0) -> Self:
+        return cls(channels[0], missed_samples, tuple(channels[1:]))
+
+    @property
+    def channels(self) -> tuple[Pcm, ...]:
+        return self.samples, *self.further_channels
 
 
 class TrackDecoder:
@@ -33,11 +42,12 @@ class TrackDecoder:
         piece_s: float,
         start_s: float | None = None,
         confirm_s: float = 0,
+        mixed: bool = True,
     ) -> None:
-        """`start_s` and `confirm_s` are those of GapFinder."""
-        self._container, self._track, self._piece_s = container, track, piece_s
+        """`start_s` and `confirm_s` are those of GapFinder, and `mixed` that of ChannelConverter."""
+        self._container, self._track, self._piece_s, self._is_mixed = container, track, piece_s, mixed
         self._fifo = av.AudioFifo()  # gathers small frames, which is far cheaper than converting each
-        self._converter: Converter | None = None
+        self._converter: ChannelConverter | None = None
         self._shape: tuple[int, str, str] | None = None
         self._missed_samples = 0
         # In a format such as MPEG-TS the clock may jump, and players then play straight on.
@@ -104,7 +114,7 @@ class TrackDecoder:
         shape = (frame.sample_rate, frame.format.name, frame.layout.name)
         if shape != self._shape or missed_s:
             yield from self._drain()
-            self._shape, self._converter = shape, Converter(frame.sample_rate)
+            self._shape, self._converter = shape, ChannelConverter(frame.sample_rate, mixed=self._is_mixed)
             self._missed_samples += to_samples(missed_s)
         frame.pts = None
         self._fifo.write(frame)
@@ -114,13 +124,13 @@ class TrackDecoder:
     def _take(self) -> Iterator[Captured]:
         if self._converter and (frame := self._fifo.read()):
             missed, self._missed_samples = self._missed_samples, 0
-            yield Captured(self._converter.convert(frame_channels(frame)), missed)
+            yield Captured.of(self._converter.convert(frame_channels(frame)), missed)
 
     def _drain(self) -> Iterator[Captured]:
         yield from self._take()
         if self._converter:
             self.invalid_samples += self._converter.invalid_samples
-            yield Captured(self._converter.flush())
+            yield Captured.of(self._converter.flush())
         self._fifo, self._converter = av.AudioFifo(), None
 
     def _finish(self) -> Iterator[Captured]:

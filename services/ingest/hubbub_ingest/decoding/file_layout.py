@@ -42,6 +42,7 @@ class Part:
     path: Path
     start: int
     size: int
+    is_whole_file: bool = False
 
     def read(self, offset: int, count: int) -> bytes:
         with self.path.open("rb") as file:
@@ -80,7 +81,7 @@ class Part:
 
 def split_joined(path: Path) -> list[Part]:
     """One part, or several where whole recordings of one format were put end to end. MOST_PARTS and one at most."""
-    whole = Part(path, 0, path.stat().st_size)
+    whole = Part(path, 0, path.stat().st_size, is_whole_file=True)
     head, starts = whole.read(0, _LONGEST_HEADER_BYTES), [0]
     for mark, offset, pattern in (it for it in _HEADERS if it[2].match(head)):
         least_bytes, last = _OGG_TRACKS_WITHIN_BYTES if head.startswith(b"OggS") else 1, 0
@@ -90,4 +91,5 @@ def split_joined(path: Path) -> list[Part]:
                 if pattern.match(data, at):
                     starts += [scanned + at] if scanned + at - last >= least_bytes else []
                     last = scanned + at
-    return [Part(path, start, end - start) for start, end in pairwise([*starts, whole.size])]
+    parts = [Part(path, start, end - start) for start, end in pairwise([*starts, whole.size])]
+    return parts if len(parts) > 1 else [whole]

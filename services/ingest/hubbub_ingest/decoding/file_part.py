@@ -1,7 +1,9 @@
 """Opens and decodes one recording: a whole file, a part of a joined one, or a pipe."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import av
@@ -11,6 +13,7 @@ from hubbub_core.audio.samples import to_seconds
 from hubbub_core.errors import UnreadableAudioError
 from hubbub_ingest.decoding.decode import Captured, TrackDecoder
 from hubbub_ingest.decoding.file_layout import Part
+from hubbub_ingest.decoding.file_tags import start_in_tags
 from hubbub_ingest.decoding.timestamps import LEAP_S
 
 PIECE_S = 8
@@ -33,30 +36,61 @@ _HAVE_A_TRUE_LENGTH = ("mov", "matroska", "flac", "flv", *_SAMPLES_IN_A_CHUNK)  
 _LEAST_UNREAD_BYTES = 4_096
 
 
-class PartReader:
-    """Opens at once and decodes lazily. Raises UnreadableAudioError, with only the cause."""
+class NoFurtherAudioError(UnreadableAudioError):
+    """The rest of a file holds only tracks that are read elsewhere."""
 
-    def __init__(self, path: Path, part: Part | None, *, is_whole_file: bool = True) -> None:
-        """A pipe has no `part`."""
-        self._part = part
+
+class PartReader:
+    """Reads one audio track. Opens at once and decodes lazily. Raises UnreadableAudioError, with only the cause."""
+
+    def __init__(
+        self,
+        path: Path,
+        part: Part | None,
+        *,
+        mixed: bool,
+        track_index: int | None = None,
+        taken_ids: Collection[int] = (),
+    ) -> None:
+        """A pipe has no `part`. Without `track_index`, it reads the first audio track whose id is not taken."""
+        self._path, self.part, self.taken_ids = path, part, taken_ids
         self.warnings: list[str] = []
-        self._container = container = self._open(path, is_whole_file)
+        self._container = container = self._open()
+        decodable = [it for it in container.streams.audio if it.codec_context is not None]
         # A track with no rate is listed and never comes, as MPEG-TS allows.
-        tracks = [it for it in container.streams.audio if it.codec_context is not None]
-        tracks = [it for it in tracks if it.sample_rate] or tracks
+        tracks = [it for it in decodable if it.sample_rate] or decodable
+        tracks = [it for it in tracks if it.id not in taken_ids and track_index in (None, it.index)]
         if not tracks:
             with container:
-                raise UnreadableAudioError(self._why_no_track(path))
+                raise (NoFurtherAudioError if taken_ids else UnreadableAudioError)(self._why_no_track(path))
+        if track_index is None and (unsupported := len(container.streams.audio) - len(decodable)):
+            self.warnings.append(f"{unsupported} of its audio tracks cannot be decoded: the codec is not supported")
         self._track, self._format = tracks[0], container.format.name.partition(",")[0]
+        self._further_tracks = {it.index: it.id for it in tracks[1:]}
+        self.channel_count = self._track.codec_context.layout.nb_channels
         self._start_s = (container.start_time or 0) / av.time_base
         self.decoder = TrackDecoder(
-            container, self._track, piece_s=PIECE_S, start_s=self._start_s, confirm_s=_CONFIRM_S
+            container, self._track, piece_s=PIECE_S, start_s=self._start_s, confirm_s=_CONFIRM_S, mixed=mixed
         )
         self.duration_s = self._track_duration_s() or (container.duration or 0) / av.time_base or None
         self.heard_samples = self.missed_samples = 0
         self.is_cut_short = False
-        if len(tracks) > 1:
-            self.warnings.append(f"it has {len(tracks)} audio tracks, and only the first was analysed")
+
+    def tagged_start(self) -> datetime | None:
+        return start_in_tags(self._track.metadata | self._container.metadata, self._track.sample_rate)
+
+    def further_tracks(self) -> dict[int, int]:
+        """The id of each track that runs beside this one, by its index. Ask once `pieces` is spent."""
+        if not (self._further_tracks and (rest := self.unread_rest()) and self.part):
+            return self._further_tracks
+        # A track that begins only after this one has ended is its continuation.
+        beside: dict[int, int] = {}
+        with self._open() as container, suppress(av.FFmpegError):
+            for packet in container.demux(*(container.streams[index] for index in self._further_tracks)):
+                if (packet.pos or 0) >= rest.start - self.part.start or len(beside) == len(self._further_tracks):
+                    break
+                beside |= {packet.stream_index: packet.stream.id} if packet.size else {}
+        return dict(sorted(beside.items()))
 
     def pieces(self) -> Iterator[Captured]:
         try:
@@ -78,7 +112,7 @@ class PartReader:
 
     def unread_rest(self) -> Part | None:
         """What follows the last audio of an MPEG-TS file, if that is much. It may have another codec or track."""
-        part, last = self._part, self.decoder.last_packet
+        part, last = self.part, self.decoder.last_packet
         if not (part and last and last.pos and self._format == "mpegts"):
             return None
         rest = Part(part.path, part.start + last.pos + 188, part.size - last.pos - 188)
@@ -88,9 +122,9 @@ class PartReader:
     def close(self) -> None:
         self._container.close()
 
-    def _open(self, path: Path, is_whole_file: bool) -> InputContainer:
-        part, url, form, options = self._part, f"file:{path}", None, _OPTIONS
-        if part and not is_whole_file:
+    def _open(self) -> InputContainer:
+        path, part, url, form, options = self._path, self.part, f"file:{self._path}", None, _OPTIONS
+        if part and not part.is_whole_file:
             url = f"subfile,,start,{part.start},end,{part.start + part.size},,:{url}"
         if part and part.read(8, 4) == b"WAVE":
             options = options | _WAV_OPTIONS
@@ -124,7 +158,7 @@ class PartReader:
 
     def _past_the_stated_end(self) -> Iterator[bytes]:
         """A recorder that loses power leaves the length in its header as it last wrote it."""
-        part, last = self._part, self.decoder.last_packet
+        part, last = self.part, self.decoder.last_packet
         if not (part and last and last.pos is not None and self._format in _SAMPLES_IN_A_CHUNK):
             return
         end = last.pos + last.size
@@ -137,7 +171,7 @@ class PartReader:
 
     def _ends_early(self) -> bool:
         """Whether the file is truncated. If its audio ends early for another reason, this warns of that."""
-        if not (part := self._part):
+        if not (part := self.part):
             return False
         end_s = max(to_seconds(self.heard_samples + self.missed_samples), self.decoder.end_timestamp_s)
         lacking_s = (self.duration_s or 0) - end_s
