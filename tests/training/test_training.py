@@ -23,6 +23,7 @@ from hubbub_training.recipes.default.screener import Screener
 from hubbub_training.recipes.default.trunk import Trunk
 from hubbub_training.recipes.default.verifier_head import EPISODE_SPANS, EpisodeHead
 from hubbub_training.recipes.default.warm_start import load_exported
+from hubbub_training.recipes.default.whitening import Whitening
 from hubbub_training.simulation.library import Library, SourceClip
 from hubbub_training.simulation.scenes import TRAINING, SceneMixer
 from hubbub_vad.stage import VadStage
@@ -66,7 +67,7 @@ def test_what_is_served_is_what_was_trained(scene, examples, model, backbone, tm
     with torch.no_grad():
         screened = screener(examples.features[*places].float(), torch.from_numpy(places), 1)[0].softmax(1).numpy()
         embeddings = trunk(torch.from_numpy(examples.spans(places[:, :4], VERIFIER.span_blocks))).half().float()
-        head, episode = EpisodeHead(embeddings).eval(), torch.zeros(1, EPISODE_SPANS, embeddings.shape[1])
+        head, episode = EpisodeHead(embeddings.shape[1]).eval(), torch.zeros(1, EPISODE_SPANS, embeddings.shape[1])
         episode[0, places[1, :4] - places[1, 3] - 1] = embeddings
         verdict = head(episode).softmax(1).numpy()[0]
     scale_rows(trunk.whisper)
@@ -105,6 +106,16 @@ def test_a_screener_that_starts_from_an_exported_one_scores_as_that_did(examples
     served = model.backend.infer(SCREENER.encoder, features.numpy())
     for encoder in (screener.encoder.eval, screener.encoder.train):
         assert np.abs(encoder()(features).detach().numpy() - served).mean() < 0.06 * np.abs(served).mean()
+
+
+def test_whitening_evens_out_the_embeddings_and_folds_into_the_layer_that_learnt_from_them():
+    torch.manual_seed(0)
+    embeddings, layer = 5 + torch.randn(200, 12) + 4 * torch.randn(200, 1), torch.nn.Linear(12, 3)
+    whitened = (whitening := Whitening.of(embeddings)).apply(embeddings)
+    assert whitened.T.corrcoef().triu(1).max() < 0.7 < embeddings.T.corrcoef().min()
+    expected = layer(whitened)
+    whitening.fold_into(layer)
+    torch.testing.assert_close(layer(embeddings), expected, atol=1e-4, rtol=0)
 
 
 def test_an_interrupted_run_resumes_to_the_very_same_weights(examples, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from hubbub_core.settings.address import local_path
 RECIPE_FLAGS: dict[str, dict[str, Any]] = {
     "default": {
         "steps": 20_000,
-        "hours": 20,
+        "hours": 100,
         "start_from": None,
         "seed": 0,
         "backbone": "openai/whisper-small",

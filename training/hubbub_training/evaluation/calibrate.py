@@ -31,10 +31,10 @@ _SHARED_WITH = {
 }
 # For each kind: the hold in seconds, and its allowance of false alarms an hour at low, normal and high.
 _SHAPES = {
-    Kind.AGGRESSION: (4.0, (0.1, 0.4, 1.6)),
-    Kind.DISTRESS: (4.0, (0.1, 0.2, 0.8)),
-    Kind.SCREAM: (3.0, (0.1, 0.2, 0.5)),
-    Kind.BANG: (3.0, (0.1, 0.2, 0.7)),
+    Kind.AGGRESSION: (4.0, (0.1, 0.3, 1.6)),
+    Kind.DISTRESS: (4.0, (0.05, 0.15, 0.8)),
+    Kind.SCREAM: (3.0, (0.05, 0.15, 0.5)),
+    Kind.BANG: (3.0, (0.05, 0.1, 0.7)),
     Kind.GLASS: (3.0, (0, 0.1, 0.4)),
 }
 

@@ -29,6 +29,11 @@ _BLOCK_FIELDS: dict[str, tuple[type, tuple[int, ...]]] = {
 _ENOUGH_TO_NAME_SAMPLES = to_samples(0.1)
 
 
+def has_samples(scenes: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """The verifier learns from every second scene, because embedding one costs twice as much as mixing it."""
+    return scenes % 2 == 0
+
+
 class SceneFiles:
     """One file for each field, as (scene, block, ...). Several processes may fill different scenes at once."""
 
@@ -53,7 +58,8 @@ class SceneFiles:
             "weights": weights[places],
         }
         for name, values in fields.items():
-            self.arrays[name][number, places] = values
+            if name != "samples" or has_samples(np.array(number)):
+                self.arrays[name][number, places] = values
 
 
 @dataclass(frozen=True, slots=True, eq=False)

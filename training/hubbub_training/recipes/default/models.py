@@ -14,7 +14,7 @@ from hubbub_core.models.profile import EpisodeVerifierConfig, ScreenerConfig, Su
 from hubbub_ser.backend import model_path
 from hubbub_training.export.eight_bits import scale_rows, to_eight_bits
 from hubbub_training.export.repository import export_model
-from hubbub_training.recipes.default.examples import Examples
+from hubbub_training.recipes.default.examples import Examples, has_samples
 from hubbub_training.recipes.default.fit import Schedule, fit
 from hubbub_training.recipes.default.screener import EMBEDDING_SIZE, WINDOW_BLOCKS, Screener
 from hubbub_training.recipes.default.trunk import SPAN_BLOCKS, Trunk
@@ -26,6 +26,7 @@ from hubbub_training.recipes.default.verifier_head import (
     EpisodeHead,
 )
 from hubbub_training.recipes.default.warm_start import load_exported
+from hubbub_training.recipes.default.whitening import Whitening
 
 SCREENER = ScreenerConfig(encoder="hubbub_encoder", head="hubbub_head")
 VERIFIER = EpisodeVerifierConfig(
@@ -68,12 +69,12 @@ def train_screener(examples: Examples, plan: Plan, checkpoint: Path, out: Path) 
     typical = examples.features[*examples.on_device(_some_blocks(examples, _TYPICAL_BLOCKS))].float().cpu()
 
     def untrained() -> Screener:
-        screener = Screener()
+        screener = Screener(is_pretrained=bool(plan.start_from))
         if plan.start_from:
             load_exported(screener, *earlier_screener(plan.start_from), typical)
         return screener
 
-    schedule = Schedule(plan.steps, plan.seed, 1.5e-3 if plan.start_from else 3e-3, uses_muon=True)
+    schedule = Schedule(plan.steps, plan.seed, 5e-4 if plan.start_from else 3e-3, uses_muon=True)
     network = fit(untrained, lambda it, rng: it.loss(examples, rng), schedule, examples.device, checkpoint)
     export_model(out, SCREENER.encoder, network.encoder, tuple(typical.shape[1:]))
     # Not the first layer: with only two channels it is quicker as it is.
@@ -92,16 +93,20 @@ def export_trunk(examples: Examples, backbone: str, out: Path) -> None:
 def train_verifier_head(examples: Examples, spans: EmbeddedSpans, rows: NDArray[np.intp], seed: int, out: Path) -> None:
     """On those rows of the spans. It never sees the screener's scores, so their mistakes differ."""
     schedule = Schedule(math.ceil(_HEAD_EPOCHS * len(rows) / BATCH_SPANS), seed, 6e-4, uses_muon=False)
+    whitening = Whitening.of(spans.embeddings[examples.on_device(rows)].float())
+    whitened = EmbeddedSpans(spans.places, whitening.apply(spans.embeddings.float()))
     head = fit(
-        lambda: EpisodeHead(spans.embeddings[examples.on_device(rows)]),
-        lambda it, rng: it.loss(examples, spans, rows, rng),
+        lambda: EpisodeHead(spans.embeddings.shape[1]),
+        lambda it, rng: it.loss(examples, whitened, rows, rng),
         schedule,
         examples.device,
     )
+    whitening.fold_into(head.project)
     export_model(out, VERIFIER.head, nn.Sequential(head, nn.Softmax(1)), (EPISODE_SPANS, spans.embeddings.shape[1]))
 
 
 def _some_blocks(examples: Examples, count: int) -> NDArray[np.intp]:
     """The scene of each, then its index."""
-    places: NDArray[np.intp] = np.random.default_rng(0).choice(np.argwhere(examples.passed), count).T
+    is_whole = examples.passed & has_samples(np.arange(len(examples.passed)))[:, None]
+    places: NDArray[np.intp] = np.random.default_rng(0).choice(np.argwhere(is_whole), count).T
     return places

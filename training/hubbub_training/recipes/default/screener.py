@@ -1,5 +1,7 @@
 """The screener: an encoder that embeds each block, and a head that pools the last few embeddings."""
 
+from typing import Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from hubbub_training.recipes.default.examples import SCENE_BLOCKS, Examples
 WINDOW_BLOCKS = 12
 EMBEDDING_SIZE = 160
 _BATCH_BLOCKS = 320  # batches of one size keep the number of compiled kernels small
+_PART_BLOCKS = 20
 _POOLS, _KEY_SIZE = 4, 8
 _VALUE_SIZE = EMBEDDING_SIZE - _POOLS * _KEY_SIZE
 
@@ -78,29 +81,41 @@ class Head(nn.Module):
 class Screener(nn.Module):
     """The encoder and the head over whole scenes."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_pretrained: bool = False) -> None:
         super().__init__()
         self.encoder = CnnEncoder()
         self.head = Head()
         self.block_guess = nn.Linear(EMBEDDING_SIZE, len(CLASSES))  # makes every block learn to stand alone
+        self._is_pretrained = is_pretrained
+
+    def train(self, mode: bool = True) -> Self:
+        """A pretrained screener keeps its batch norms' statistics. Those of a batch would undo what it has learnt."""
+        super().train(mode)
+        for module in self.modules() if self._is_pretrained else ():
+            if isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
 
     def forward(self, features: Tensor, places: Tensor, scene_count: int) -> tuple[Tensor, Tensor]:
         """The head's logits and the single block's. `places` has the row of each block's scene, then its index."""
         embeddings = functional.dropout(self.encoder(features), 0.1, self.training)
         timeline = embeddings.new_zeros(scene_count, WINDOW_BLOCKS - 1 + SCENE_BLOCKS, EMBEDDING_SIZE)
         timeline[places[0], places[1] + WINDOW_BLOCKS - 1] = embeddings
-        windows = timeline.unfold(1, WINDOW_BLOCKS, 1)[places[0], places[1]].transpose(1, 2)
+        windows = timeline[places[0, :, None], places[1, :, None] + torch.arange(WINDOW_BLOCKS, device=places.device)]
         return self.head(windows), self.block_guess(embeddings)
 
     def loss(self, examples: Examples, rng: np.random.Generator) -> Tensor:
-        """On one random batch."""
-        drawn = rng.integers(len(examples.passed), size=2 * _BATCH_BLOCKS // SCENE_BLOCKS + 1)
-        places = np.argwhere(examples.passed[drawn])[:_BATCH_BLOCKS].T
+        """On one batch, which holds a short part of many scenes."""
+        drawn = rng.integers(len(examples.passed), size=2 * _BATCH_BLOCKS // _PART_BLOCKS)
+        middles = rng.integers(SCENE_BLOCKS, size=(len(drawn), 1))
+        is_in_part = np.abs(np.arange(SCENE_BLOCKS) + 0.5 - middles) < _PART_BLOCKS / 2
+        places = np.argwhere(examples.passed[drawn] & is_in_part)[:_BATCH_BLOCKS].T
         rows, blocks = on_device = examples.on_device(places)
         features = examples.features[examples.on_device(drawn)[rows], blocks].float()
         window_logits, block_logits = self(_varied(features, rows, len(drawn)), on_device, len(drawn))
         truth = (drawn[places[0]], places[1])
-        return examples.loss(window_logits, *truth) + 0.3 * examples.loss(block_logits, *truth)
+        loss = examples.loss(window_logits, *truth)
+        return loss if self._is_pretrained else loss + 0.3 * examples.loss(block_logits, *truth)
 
 
 def _varied(features: Tensor, scene_rows: Tensor, scene_count: int) -> Tensor:

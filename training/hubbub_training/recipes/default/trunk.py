@@ -13,7 +13,6 @@ from hubbub_training.recipes.whisper import MelPower, load_encoder
 
 SPAN_BLOCKS = 4
 _POOLED_LAYERS = (2, 4, 6)  # counted from 1. Six layers of Whisper-small are 46 MB in 8 bits
-_FULL_RATE_LAYERS = 2  # the later layers get one token for each two, which halves their cost
 _TOKENS = 25 * SPAN_BLOCKS
 _MEAN_POWER, _FAINTEST_POWER = 0.1, 1e-7  # speech as Whisper knows it, and 60 dB under that
 
@@ -21,7 +20,7 @@ _MEAN_POWER, _FAINTEST_POWER = 0.1, 1e-7  # speech as Whisper knows it, and 60 d
 class Trunk(nn.Module):
     """(span, sample) waveforms, with the noise floor at an RMS of 1, to (span, embedding).
 
-    The embedding is the mean and deviation of some layers' tokens, weighted by amplitude, and then each block's level.
+    The embedding is the mean of some layers' tokens, weighted by amplitude, and then each block's level.
     """
 
     def __init__(self, name_or_folder: str) -> None:
@@ -38,11 +37,8 @@ class Trunk(nn.Module):
         # No sum runs over a middle axis, which ONNX Runtime would round differently for a batch of one.
         token_power = power.flatten(1).unflatten(1, (_TOKENS // 2, -1)).mean(dim=2)
         shares = ((token_power + 1e-4).log() / 2).softmax(dim=1)[:, None]
-        parts = []
-        for layer_output in self.whisper(torch.log10(power * _MEAN_POWER + _FAINTEST_POWER) / 4 + 1):
-            tokens = functional.layer_norm(layer_output, self._token_shape)
-            mean = shares @ tokens
-            parts += [mean[:, 0], (shares @ (tokens - mean).square() + 1e-6).sqrt()[:, 0]]
+        outputs = self.whisper(torch.log10(power * _MEAN_POWER + _FAINTEST_POWER) / 4 + 1)
+        parts = [(shares @ functional.layer_norm(tokens, self._token_shape))[:, 0] for tokens in outputs]
         levels = torch.log10(waveforms.unflatten(1, (SPAN_BLOCKS, -1)).square().mean(dim=2) + 1).clamp(max=3)
         return torch.cat([*parts, levels], dim=1)
 
@@ -59,11 +55,10 @@ class _WhisperLayers(nn.Module):
     def forward(self, spectra: Tensor) -> list[Tensor]:
         frames = functional.gelu(self.first(_with_neighbours(spectra, 1)))
         tokens = functional.gelu(self.second(_with_neighbours(frames, 2))) + self.positions
+        tokens = (tokens[:, ::2] + tokens[:, 1::2]) / 2  # half as many cost half as much, and tell nearly as much
         outputs = []
         for number, layer in enumerate(self.layers, 1):
             tokens = layer(tokens)
-            if number == _FULL_RATE_LAYERS:
-                tokens = (tokens[:, ::2] + tokens[:, 1::2]) / 2
             if number in _POOLED_LAYERS or number == len(self.layers):
                 outputs.append(tokens)
         return outputs

@@ -9,16 +9,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hubbub_training.data.labels import CLASSES
-from hubbub_training.recipes.default.examples import SCENE_BLOCKS, Examples
+from hubbub_training.recipes.default.examples import SCENE_BLOCKS, Examples, has_samples
 
 EVERY_BLOCKS, EPISODE_SPANS = 4, 6
 _HIDDEN_SIZE, _POOLS, _KEY_SIZE = 256, 4, 16
-_DROPOUT = 0.4
+_DROPOUT = 0.5
 # The screener seldom asks about these, so fewer of their spans are learnt from.
 _SHARE_KEPT = {"background": 0.15, "neutral": 0.5, "vehicle": 0.3, "announcement": 0.5, "music": 0.5}
 _KEPT_BY_CLASS = np.array([_SHARE_KEPT.get(name, 1) for name in CLASSES])
 # A batch is made of runs of spans that follow each other, so that most of them have their episode with them.
-_RUNS, _RUN_SPANS = 8, 16
+_RUNS, _RUN_SPANS = 32, 8
 BATCH_SPANS = _RUNS * _RUN_SPANS
 
 
@@ -27,6 +27,7 @@ def choose_spans(examples: Examples, seed: int) -> NDArray[np.intp]:
     rng = np.random.default_rng(seed)
     phases = rng.integers(EVERY_BLOCKS, size=(len(examples.weights), 1))
     is_asked = (np.arange(SCENE_BLOCKS) % EVERY_BLOCKS == phases) & (examples.weights > 0)
+    is_asked &= has_samples(np.arange(len(is_asked)))[:, None]
     return np.argwhere(is_asked & (rng.random(is_asked.shape) < examples.targets @ _KEPT_BY_CLASS)).T
 
 
@@ -39,14 +40,9 @@ class EmbeddedSpans:
 class EpisodeHead(nn.Module):
     """(episode, span, embedding) to logits for the last span. The place of a span that was not embedded is zero."""
 
-    mean: Tensor
-    deviation: Tensor
-
-    def __init__(self, typical_embeddings: Tensor) -> None:
+    def __init__(self, embedding_size: int) -> None:
         super().__init__()
-        self.register_buffer("mean", typical_embeddings.float().mean(dim=0))
-        self.register_buffer("deviation", typical_embeddings.float().std(dim=0) + 1e-4)
-        self.project = nn.Sequential(nn.Dropout(_DROPOUT), nn.Linear(len(self.mean), _HIDDEN_SIZE + _POOLS * _KEY_SIZE))
+        self.project = nn.Linear(embedding_size, _HIDDEN_SIZE + _POOLS * _KEY_SIZE)
         self.recency = nn.Parameter(torch.linspace(1, 3, EPISODE_SPANS)[:, None].repeat(1, _POOLS))
         self.classify = nn.Sequential(nn.Dropout(0.2), nn.Linear(2 * _HIDDEN_SIZE, len(CLASSES)))
 
@@ -70,7 +66,7 @@ class EpisodeHead(nn.Module):
         return examples.loss(logits, scenes, blocks)
 
     def _read(self, embeddings: Tensor) -> Tensor:
-        projected: Tensor = self.project((embeddings - self.mean) / self.deviation)
+        projected: Tensor = self.project(functional.dropout(embeddings, _DROPOUT, self.training))
         return projected
 
     def _judge(self, read: Tensor, is_embedded: Tensor) -> Tensor:
