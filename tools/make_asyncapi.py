@@ -11,6 +11,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_jso
 from pydantic_core.core_schema import TaggedUnionSchema
 
 from hubbub_core.contracts.actions import ActionNotice, CallNotice, RefusalNotice
+from hubbub_core.contracts.fleet import FleetNotice
 from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, IncidentNotice, Notice, PulseNotice
 from hubbub_core.kafka.topics import DECLARATIONS, Lane, Topic, Topics
 from hubbub_core.settings.servers import KafkaSettings
@@ -19,6 +20,7 @@ _CARRIED: dict[Topic, Sequence[type[Notice]]] = {
     Topic.ALARMS: get_args(AlarmNotice),
     Topic.SHADOW_ALARMS: get_args(AlarmNotice),
     Topic.INCIDENTS: get_args(IncidentNotice),
+    Topic.FLEET: get_args(FleetNotice),
     Topic.HEALTH: get_args(HealthNotice),
     Topic.PULSE: get_args(PulseNotice),
     Topic.ACTIONS: (ActionNotice, RefusalNotice),
@@ -27,6 +29,7 @@ _USES = {
     Topic.ALARMS: "What each microphone has heard. Page for these, or for incidents.",
     Topic.INCIDENTS: "One for each event, however many microphones heard it. The console sends them.",
     Topic.SHADOW_ALARMS: "From cameras that are muted or in shadow mode. Page nobody for these.",
+    Topic.FLEET: "Trains that are out of reach, and cameras that have failed. The console sends them.",
     Topic.HEALTH: "What Hubbub cannot hear, or could not keep.",
     Topic.PULSE: "The fleet's levels and states, again and again.",
     Topic.ACTIONS: "What operators and other systems do. Any system may send here.",

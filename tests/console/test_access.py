@@ -22,6 +22,7 @@ OPEN = {"GET /login", "POST /login", "GET /crew/{token}", "GET /crew/{token}/{al
 FOR_VIEWERS = {
     *(f"GET /{page}" for page in ("", "alarms", "alarms/{alarm_id}", "fleet", "camera", "learning", "account")),
     *(f"GET /api/v1/{it}" for it in ("live", "changes", "alarms", "alarms/{alarm_id}", "cameras", "cameras/history")),
+    *("GET /train", "GET /api/v1/trains", "GET /api/v1/trains/history"),
     *("GET /api/v1/false-alarms", "GET /api/v1/openapi.json", "POST /account", "POST /logout"),
     *("GET /api/v1/alarms.csv", "GET /api/v1/incidents/{incident_id}", "GET /api/v1/outages", "POST /language"),
 }

@@ -45,9 +45,13 @@ class LocalConsole(Output):
         """Raises SettingsError or sqlite3.Error."""
         settings, self._service = self._policy.settings, Service("console")
         was_off, self._was_off = self._was_off, "console"
-        parts = Console(settings, ClipFolder(settings.clips.folder), queue, self._media, was_off)
+        parts = Console(
+            settings, ClipFolder(settings.clips.folder), queue, self._media, self._policy.positions, was_off
+        )
         for camera in parts.cameras.all():
             self._policy.mute(camera.id, time.time(), camera.muted_until.timestamp() if camera.muted_until else 0)
+        for train in parts.train_records.all().values():
+            self._policy.mute(train.id, time.time(), train.muted_until, "train")
         is_default_port = "port" not in settings.console.model_fields_set  # another `run` may have it
         self.url, self.first_password = start_web(parts, self._service, any_port_will_do=is_default_port)
         self._port = urlsplit(self.url).port

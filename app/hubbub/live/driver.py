@@ -67,6 +67,7 @@ class LiveRun:
     def run(self, capture: Callable[..., Capture | None] = start_capture) -> int:
         """Until the service stops. Then it ends the open alarms, stores their clips, and returns the exit status."""
         cameras, has_finished = [it for it in self._policy.settings.cameras if it.enabled], threading.Event()
+        self._policy.positions.start(self._service)
         self._service.start("clips", partial(self._clips.run, has_finished))
         self._capture = capture(cameras, self.inbox.put, self._service.stopping)
         self._service.start("analysis", partial(self._analyse, has_finished))

@@ -11,7 +11,7 @@ _NAMES = {"alarm.clip_stored": "clip_stored", "camera.gap": "gap"}  # the others
 
 class StandardOutput(Output):
     name = label = "standard output"
-    events = ("alarms", "shadow-alarms", "health", "incidents")
+    events = ("alarms", "shadow-alarms", "health", "incidents", "fleet")
     keeps_order = True
     longest_retry_s = 2
 

@@ -1,4 +1,4 @@
-"""What people and other systems do about alarms and cameras: the events of the actions topic."""
+"""What people and other systems do about alarms, cameras and trains: the events of the actions topic."""
 
 from datetime import UTC, datetime
 from enum import StrEnum
@@ -41,6 +41,14 @@ class OnCamera(Data):
     @property
     def subject(self) -> str:
         return self.camera
+
+
+class OnTrain(Data):
+    train: Name
+
+    @property
+    def subject(self) -> str:
+        return self.train
 
 
 class Acknowledge(OnAlarm):
@@ -123,6 +131,33 @@ class SendTestAlarm(OnCamera):
     verb: Literal["test_alarm"] = "test_alarm"
 
 
+class MuteTrain(OnTrain):
+    """The alarms of all its cameras are recorded and page nobody."""
+
+    verb: Literal["mute_train"] = "mute_train"
+    minutes: float = Field(gt=0, le=LONGEST_MUTE_MINUTES)
+    note: Note = ""
+
+
+class UnmuteTrain(OnTrain):
+    """The mutes of its single cameras go on."""
+
+    verb: Literal["unmute_train"] = "unmute_train"
+
+
+class MarkOutOfService(OnTrain):
+    """Until it is heard again, nobody is told that it or its cameras are gone. Its alarms still page."""
+
+    verb: Literal["out_of_service"] = "out_of_service"
+    note: Note = ""
+
+
+class MarkInService(OnTrain):
+    """Takes the mark away before the train is heard again."""
+
+    verb: Literal["in_service"] = "in_service"
+
+
 Action = Annotated[
     Acknowledge
     | Resolve
@@ -135,7 +170,11 @@ Action = Annotated[
     | Unmute
     | Turn
     | Reconnect
-    | SendTestAlarm,
+    | SendTestAlarm
+    | MuteTrain
+    | UnmuteTrain
+    | MarkOutOfService
+    | MarkInService,
     Field(discriminator="verb"),
 ]
 

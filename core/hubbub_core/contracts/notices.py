@@ -58,6 +58,28 @@ class Place(Data):
     """The address of its page in the console, unless `console.url` is needed and not set."""
 
 
+class Position(Data):
+    """A train's fix from the GTFS-Realtime feed. What the feed does not tell is null."""
+
+    line: str | None = None
+    """Its name in the schedule, or else its id. The same goes for the stops."""
+    line_id: str | None = None
+    destination: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    at_stop: str | None = None
+    """Where it stands, if it is not moving."""
+    at_stop_id: str | None = None
+    next_stop: str | None = None
+    next_stop_id: str | None = None
+    time: Time
+    """When the fix was made."""
+    age_s: float = 0
+    """Of the fix, when the event was made."""
+    stale: bool = False
+    """It is older than `gtfs.stale_after_s`, so the train is probably somewhere else."""
+
+
 class AlarmData(Place):
     id: str
     """The alarm's. It derives from the camera, the kind and `raised`."""
@@ -82,6 +104,8 @@ class AlarmData(Place):
     """For `keyword`, the phrase as it is listed. For `abuse`, the category. Never the sentence."""
     level_dbfs: float | None = None
     """Of its loudest moment before `raised`."""
+    position: Position | None = None
+    """Its train's newest fix when this event was made."""
 
     @property
     def pages(self) -> bool:
@@ -156,6 +180,10 @@ class IncidentData(Place):
     """Once it is resolved: real if any of its alarms was."""
     merged_into: str | None = None
     """The incident that it turned out to be part of."""
+    position: Position | None = None
+    """Its train's newest fix when this event was made."""
+    position_when_raised: Position | None = None
+    """That of its first alarm."""
 
 
 class Level(Data):

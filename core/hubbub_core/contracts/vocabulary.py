@@ -34,6 +34,13 @@ class CameraState(StrEnum):
         return self not in (CameraState.LISTENING, CameraState.CLIPPING)
 
 
+class TrainState(StrEnum):
+    LISTENING = "listening"  # one of its cameras at least is heard
+    DEAF = "deaf"  # none is heard, and the cause is a fault and not the train's absence
+    OUT_OF_REACH = "out of reach"  # all its cameras have gone together: it is in a tunnel, or switched off
+    OUT_OF_SERVICE = "out of service"  # an operator has said so
+
+
 # The services, and the port on which each shows its metrics and health by default.
 MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404, "console": 9405, "words": 9406}
 RUN_MONITOR_PORT = 9400

@@ -4,6 +4,8 @@ import json
 import secrets
 import sys
 import threading
+import time
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -11,7 +13,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from hubbub_core.delivery.output import DeliveryError, Receiver
+from hubbub_core.delivery.output import DeliveryError, Receiver, States
 from hubbub_core.errors import SettingsError
 from hubbub_core.settings.receivers import MqttSettings
 from hubbub_core.settings.types import reveal
@@ -30,7 +32,8 @@ class Mqtt(Receiver):
         super().__init__(settings, f"mqtt {settings.name}")
         self._topic, self._status_topic = settings.topic, f"{settings.topic}/status/{process}"
         self._url, self._trouble = urlsplit(settings.url.get_secret_value()), "it is not connected yet"
-        self._answers: dict[int, ReasonCode] = {}
+        self._answers: dict[int, tuple[float, ReasonCode]] = {}  # by the message's number, with when each came
+        self._retained: dict[tuple[str, str], bytes] = {}  # what this connection has been given of the states
         self._changed = threading.Condition()
         client = Client(
             CallbackAPIVersion.VERSION2, f"hubbub-{secrets.token_hex(8)}", protocol=MQTTProtocolVersion.MQTTv5
@@ -64,20 +67,30 @@ class Mqtt(Receiver):
         if what == "camera.state":
             self._publish(f"{self._topic}/cameras/{_level(data['camera'])}", json.dumps(data).encode(), retain=True)
 
+    def show_states(self, states: Callable[[], States]) -> None:
+        """Each new connection gets them all, because the broker may have lost them. An empty one deletes its topic."""
+        retained = self._retained
+        for (sort, name), state in states().items() if self._client.is_connected() else ():
+            comes_as_event = sort == "cameras" and "health" in self.events and state.body
+            if retained.get((sort, name)) != state.body and not comes_as_event and self.wants({"train": state.train}):
+                self._client.publish(f"{self._topic}/{sort}/{_level(name)}", state.body, qos=1, retain=True)
+                retained[sort, name] = state.body
+
     def _publish(self, topic: str, payload: bytes, *, retain: bool) -> None:
         with self._changed:
             if not self._changed.wait_for(self._client.is_connected, 1):
                 raise DeliveryError(self._trouble)
-        number = self._client.publish(topic, payload, qos=1, retain=retain).mid
+        sent_s, number = time.monotonic(), self._client.publish(topic, payload, qos=1, retain=retain).mid
         with self._changed:
-            if not self._changed.wait_for(lambda: number in self._answers, _ANSWER_WITHIN_S):
+            # Numbers are used again, so an older answer belongs to a message that nobody waited for.
+            if not self._changed.wait_for(lambda: self._answers.get(number, (-1,))[0] >= sent_s, _ANSWER_WITHIN_S):
                 raise DeliveryError(f"the broker has not answered for {_ANSWER_WITHIN_S} s")
-            if (answer := self._answers.pop(number)).is_failure:
+            if (answer := self._answers.pop(number)[1]).is_failure:
                 raise DeliveryError(f"the broker refused it: {answer}")
 
     def _on_connect(self, client: Client, _: Any, __: Any, answer: ReasonCode, ___: Any) -> None:
         with self._changed:
-            self._answers.clear()
+            self._retained = {}
             self._trouble = f"the broker refused the login: {answer}" if answer.is_failure else "the connection is lost"
             self._changed.notify_all()
         if not answer.is_failure:
@@ -94,7 +107,7 @@ class Mqtt(Receiver):
 
     def _on_publish(self, _: Client, __: Any, number: int, answer: ReasonCode, ___: Any) -> None:
         with self._changed:
-            self._answers[number] = answer
+            self._answers[number] = (time.monotonic(), answer)
             self._changed.notify_all()
 
 

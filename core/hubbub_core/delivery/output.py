@@ -1,14 +1,24 @@
 """The one interface to whatever is told of events."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Literal, NamedTuple
 
 from hubbub_core.settings.receivers import ReceiverSettings
 
 
 class DeliveryError(Exception):
     """An output has not taken an event. The text says why, and holds no secret."""
+
+
+class State(NamedTuple):
+    """What is now true of a train or a camera."""
+
+    train: str | None
+    body: bytes  # empty once it has left the settings
+
+
+States = Mapping[tuple[Literal["trains", "cameras"], str], State]
 
 
 class Output(ABC):
@@ -26,6 +36,9 @@ class Output(ABC):
     def wants(self, data: dict[str, Any]) -> bool:
         """Given the data of one of its `events`."""
         return True
+
+    def show_states(self, states: Callable[[], States]) -> None:  # noqa: B027
+        """For an output that keeps them for its own clients. It is given all, again and again, and never waits."""
 
     def connect(self) -> None:  # noqa: B027
         """The queue calls this before the first event. It never waits or fails."""

@@ -4,7 +4,7 @@ import heapq
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -13,7 +13,7 @@ import msgspec
 import structlog
 
 from hubbub_core.contracts.notices import AlarmNotice, HealthNotice
-from hubbub_core.delivery.output import DeliveryError, Output, Receiver
+from hubbub_core.delivery.output import DeliveryError, Output, Receiver, States
 from hubbub_core.kafka.topics import topic_of
 from hubbub_core.runtime import metrics
 from hubbub_core.runtime.service import Service
@@ -81,6 +81,12 @@ class DeliveryQueue:
         body = notice.as_bytes()
         for name in self.outputs_for(topic_of(notice), vars(notice.data)):
             self.add(name, body, time.time())
+
+    def show_states(self, states: Callable[[], States]) -> None:
+        """They are not queued, because only the newest matter. They are made only if an output keeps them."""
+        for queue in self._queues.values():
+            if "fleet" in queue.output.events:
+                queue.output.show_states(states)
 
     def add(self, output: str, body: bytes, made_unix_s: float, *, save: bool = True) -> Delivery | None:
         """It never waits. An event that is still owed is not added twice. None if there is no such output.

@@ -7,7 +7,7 @@ from hubbub_core.delivery.webhook import Webhook
 from hubbub_core.settings.schema import Settings
 
 FROM_ALERTING = ("alarms", "health")
-FROM_CONSOLE = ("incidents", "crew", "escalations")
+FROM_CONSOLE = ("incidents", "fleet", "crew", "escalations")
 
 
 def receivers_of(settings: Settings, process: str, events: Collection[str]) -> list[Receiver]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
+from hubbub_core.contracts.fleet import FleetNotice
 from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, IncidentNotice, Notice, PulseNotice
 from hubbub_core.settings.servers import KafkaSettings
 
@@ -23,6 +24,7 @@ class Topic(StrEnum):
     ALARMS = "alarms"
     SHADOW_ALARMS = "shadow-alarms"
     INCIDENTS = "incidents"
+    FLEET = "fleet"
     HEALTH = "health"
     PULSE = "pulse"
     ACTIONS = "actions"
@@ -62,6 +64,7 @@ DECLARATIONS = {
     Topic.HEALTH: Declaration(_NOTICES, by_camera=False),
     Topic.SHADOW_ALARMS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.INCIDENTS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
+    Topic.FLEET: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.PULSE: Declaration(_kept(10 * _MINUTE_MS, _MINUTE_MS), by_camera=False, lanes=(Lane.LIVE,)),
     Topic.ACTIONS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.DEAD_LETTERS: Declaration(_MEDIA, by_camera=False, lanes=(Lane.LIVE,)),
@@ -80,6 +83,8 @@ def topic_of(notice: Notice) -> Topic:
         return Topic.ALARMS if notice.data.pages else Topic.SHADOW_ALARMS
     if isinstance(notice, IncidentNotice):
         return Topic.INCIDENTS
+    if isinstance(notice, FleetNotice):
+        return Topic.FLEET
     if isinstance(notice, HealthNotice):
         return Topic.HEALTH
     return Topic.PULSE if isinstance(notice, PulseNotice) else Topic.ACTIONS
@@ -117,7 +122,7 @@ class Topics:
 
     def is_ours_alone(self, name: str) -> bool:
         """Operators may keep these events for as long as they like. The other topics stay as declared."""
-        public = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.INCIDENTS, Topic.HEALTH, Topic.ACTIONS)
+        public = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.INCIDENTS, Topic.FLEET, Topic.HEALTH, Topic.ACTIONS)
         return self._by_name[name][0] not in public
 
     def config(self, name: str) -> dict[str, str]:

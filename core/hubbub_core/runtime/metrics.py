@@ -33,6 +33,8 @@ SPEECH_RECOGNISED = Counter("hubbub_speech_recognised_seconds", "Speech that the
 SPEECH_SKIPPED = Counter("hubbub_speech_skipped_seconds", "Speech that was over its camera's budget")
 
 CAMERA_DEAF = _CameraGauge("hubbub_camera_deaf", "1 while an incident at this camera would go unheard", ["camera"])
+CAMERA_AWAY = _CameraGauge("hubbub_camera_away", "1 while its train is out of reach or out of service", ["camera"])
+TRAINS = Gauge("hubbub_trains", "Trains in each state", ["state"])
 GAP_SECONDS = Counter("hubbub_gap_seconds", "Audio that was never heard")
 ALARMS = Counter("hubbub_alarms", "Live alarms raised", ["kind"])
 for _kind in Kind:  # so that the first alarm of a kind shows as an increase

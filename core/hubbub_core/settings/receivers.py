@@ -9,13 +9,13 @@ from pydantic import Field, SecretStr, field_validator, model_validator
 
 from hubbub_core.contracts.kinds import Kind, Severity
 from hubbub_core.settings.servers import TlsSettings, http_url
-from hubbub_core.settings.types import AsWord, AsWords, reveal
+from hubbub_core.settings.types import AsWord, AsWords, Section, reveal
 
 _SHORTEST_WEBHOOK_KEY_BYTES = 24  # as Standard Webhooks asks
 _OUR_HEADERS = ("content-type", "content-length", "host", "webhook-id", "webhook-timestamp", "webhook-signature")
 
 Events = Annotated[
-    frozenset[Annotated[Literal["alarms", "incidents", "health", "crew", "escalations"], AsWord]], AsWords
+    frozenset[Annotated[Literal["alarms", "incidents", "fleet", "health", "crew", "escalations"], AsWord]], AsWords
 ]
 
 
@@ -28,8 +28,8 @@ class ReceiverSettings(TlsSettings):
     trains: Annotated[frozenset[str], AsWords, Field(min_length=1)] | None = None
 
     def lets_through(self, data: dict[str, Any]) -> bool:
-        """Given an event's data. A camera's state and its gaps have no kind, so only `trains` can hold them back."""
-        if self.trains is not None and data.get("train") not in self.trains:
+        """Given an event's data. Only `trains` holds back an event with no kind. The fleet's summary always passes."""
+        if self.trains is not None and "train" in data and data["train"] not in self.trains:
             return False
         severities = list(Severity)[list(Severity).index(self.least_severity) :]
         kinds = [Kind(it) for it in data.get("kinds") or filter(None, [data.get("kind")])]
@@ -48,11 +48,30 @@ class ReceiverSettings(TlsSettings):
         return trains and frozenset(map(str.strip, trains))
 
 
-class WebhookSettings(ReceiverSettings):
-    secret: SecretStr | None = None
-    secret_env: str | None = None
+class HeaderSettings(Section):
     headers: dict[str, SecretStr] = Field(default_factory=dict)
     headers_env: dict[str, str] = Field(default_factory=dict)  # for each header, the variable that holds its value
+
+    def revealed_headers(self) -> dict[str, str]:
+        """By their names in small letters. Raises a ValueError that quotes no value."""
+        values = {name: reveal(it) for name, it in self.headers.items()}
+        headers = {}
+        for name, value in (values | {name: reveal(None, it) for name, it in self.headers_env.items()}).items():
+            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or name.lower() in _OUR_HEADERS:
+                raise ValueError(
+                    f"a header's name must be letters, digits and -, and none of {', '.join(_OUR_HEADERS)}"
+                )
+            if value is None:
+                raise ValueError(f"headers_env: {name}: its environment variable is not set")
+            if not re.fullmatch(r"[ -~]*", value := value.strip()):
+                raise ValueError(f"the header {name} must be one line of ASCII")
+            headers[name.lower()] = value
+        return headers
+
+
+class WebhookSettings(HeaderSettings, ReceiverSettings):
+    secret: SecretStr | None = None
+    secret_env: str | None = None
     body: str | None = None
     content_type: str = Field("application/json", pattern=r"^[\w.+-]+/[\w.+-]+(;[ -~]*)?$")  # of `body`
 
@@ -71,22 +90,6 @@ class WebhookSettings(ReceiverSettings):
             raise ValueError("the secret must be 24 bytes or more in base64, as from `openssl rand -base64 32`")
         return key
 
-    def revealed_headers(self) -> dict[str, str]:
-        """By their names in small letters. Raises a ValueError that quotes no value."""
-        values = {name: reveal(it) for name, it in self.headers.items()}
-        headers = {}
-        for name, value in (values | {name: reveal(None, it) for name, it in self.headers_env.items()}).items():
-            if not re.fullmatch(r"[\w-]+", name, re.ASCII) or name.lower() in _OUR_HEADERS:
-                raise ValueError(
-                    f"a header's name must be letters, digits and -, and none of {', '.join(_OUR_HEADERS)}"
-                )
-            if value is None:
-                raise ValueError(f"headers_env: {name}: its environment variable is not set")
-            if not re.fullmatch(r"[ -~]*", value := value.strip()):
-                raise ValueError(f"the header {name} must be one line of ASCII")
-            headers[name.lower()] = value
-        return headers
-
     @field_validator("url")
     @classmethod
     def _is_a_url(cls, url: SecretStr) -> SecretStr:
@@ -103,7 +106,7 @@ class WebhookSettings(ReceiverSettings):
 
 
 class MqttSettings(ReceiverSettings):
-    events: Events = Field(frozenset(["alarms", "incidents", "health"]), min_length=1)
+    events: Events = Field(frozenset(["alarms", "incidents", "fleet"]), min_length=1)
     username: str | None = None
     password: SecretStr | None = None
     password_env: str | None = None

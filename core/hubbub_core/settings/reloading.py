@@ -17,8 +17,9 @@ from hubbub_core.runtime.service import Service
 from hubbub_core.settings.loading import Files, read_limited
 from hubbub_core.settings.schema import Settings
 
-_LIVE_KEYS = ("cameras", "webhooks", "mqtt", "sensitivity", "quiet_car_after_s")
-_SHOWN_KEYS = {"train", "coach", "enabled", "kinds", "quiet_car", "clips", "video", "sensitivity", "shadow", "events"}
+_LIVE_KEYS = ("cameras", "webhooks", "mqtt", "fleet", "gtfs", "sensitivity", "quiet_car_after_s")
+_SHOWN_KEYS = {"train", "coach", "enabled", "kinds", "quiet_car", "clips", "video", "sensitivity", "shadow"}
+_SHOWN_KEYS |= {"events", "least_severity", "trains", "grace_s", "every_s", "stale_after_s", "match_by"}
 _LOOK_EVERY_S = 0.5
 _SETTLED_AFTER_S = 2  # a file that is being written changes again within this
 
@@ -92,8 +93,9 @@ def _changes(old: Settings, new: Settings) -> Iterator[tuple[str, str]]:
     """Each with the camera that it concerns, if any. No secret or address is shown."""
     for key in _LIVE_KEYS:
         if not isinstance(before := getattr(old, key), list):
-            if before != getattr(new, key):
-                yield "", f"{key}: from {before} to {getattr(new, key)}"
+            if before != (after := getattr(new, key)):
+                is_section = isinstance(before, BaseModel)
+                yield "", f"{key}: {_difference(before, after) if is_section else f'from {before} to {after}'}"
             continue
         olds, news = ({getattr(it, "id", None) or it.name: it for it in getattr(each, key)} for each in (old, new))
         for name in (name for name in olds | news if olds.get(name) != news.get(name)):

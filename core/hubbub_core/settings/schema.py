@@ -14,6 +14,7 @@ from hubbub_core.contracts.kinds import Kind
 from hubbub_core.contracts.vocabulary import Sensitivity
 from hubbub_core.models.profile import DEFAULT_PROFILE
 from hubbub_core.settings.address import Address, check_trust, parse_address, parse_fingerprint
+from hubbub_core.settings.fleet import FleetSettings, GtfsSettings
 from hubbub_core.settings.receivers import MqttSettings, WebhookSettings
 from hubbub_core.settings.servers import (
     ConsoleSettings,
@@ -137,6 +138,8 @@ class Settings(BaseSettings):
     s3: S3Settings = S3Settings()
     webhooks: list[WebhookSettings] = []
     mqtt: list[MqttSettings] = []
+    fleet: FleetSettings = FleetSettings()
+    gtfs: GtfsSettings = GtfsSettings()
     ingest: IngestSettings = IngestSettings()
     console: ConsoleSettings = ConsoleSettings()
     monitor: MonitorSettings = MonitorSettings()
@@ -162,7 +165,10 @@ class Settings(BaseSettings):
 
     def page_of(self, camera: str, alarm_id: str | None = None) -> str | None:
         """The address of the alarm's page in the console, or else of the camera's."""
-        page = f"alarms/{alarm_id}" if alarm_id else f"camera?id={quote(camera, safe='')}"
+        return self.address_of(f"alarms/{alarm_id}" if alarm_id else f"camera?id={quote(camera, safe='')}")
+
+    def address_of(self, page: str) -> str | None:
+        """None where the settings do not tell at which address a browser reaches the console."""
         return (url := self.console.public_url) and f"{url.rstrip('/')}/{page}"
 
     @property

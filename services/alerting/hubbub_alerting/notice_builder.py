@@ -96,7 +96,9 @@ class NoticeBuilder:
         }
 
     def _alarm(self, alarm: AlarmRaised) -> dict[str, Any]:
-        return self._place(alarm.camera, alarm.id) | {
+        place, is_live = self._place(alarm.camera, alarm.id), self._source == notices.LIVE_SOURCE
+        return place | {
+            "position": self._policy.positions.position_of(place["train"]) if is_live else None,
             "id": alarm.id,
             "kind": alarm.kind,
             "severity": alarm.kind.facts.severity,

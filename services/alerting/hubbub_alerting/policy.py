@@ -6,26 +6,28 @@ from functools import lru_cache
 import structlog
 
 from hubbub_alerting.rules.alarms import Rules
-from hubbub_core.contracts.actions import ActionNotice, Mute, Unmute
+from hubbub_core.contracts.actions import ActionNotice, Mute, MuteTrain, Unmute, UnmuteTrain
 from hubbub_core.contracts.kinds import Kind
 from hubbub_core.contracts.streams import camera_under_test
 from hubbub_core.contracts.vocabulary import DISRUPTIVE_SCORE, SPEECH_SCORE, Sensitivity
 from hubbub_core.models.profile import Aggregation, Profile, Trigger
+from hubbub_core.positions.tracker import PositionTracker
 from hubbub_core.settings.schema import MOST_CAMERAS, CameraSettings, Settings
 
 
 class CameraPolicy:
     def __init__(self, settings: Settings, profile: Profile) -> None:
-        self.profile = profile
+        self.profile, self.positions = profile, PositionTracker()
         self.change_settings(settings)
         self._known_scores = {*profile.classes, *Aggregation, DISRUPTIVE_SCORE, SPEECH_SCORE}
-        self._mutes: dict[str, tuple[float, float]] = {}
+        self._mutes: dict[tuple[str, str | None], tuple[float, float]] = {}  # by "camera" or "train", and its name
         self._obeyed: set[tuple[str, str]] = set()
 
     def change_settings(self, settings: Settings) -> None:
         """Any thread may call it. Open alarms and mutes go on."""
         self.settings, self._listed = settings, {camera.id: camera for camera in settings.cameras}
         self.expected = {camera.id for camera in settings.cameras if camera.enabled}
+        self.positions.change_settings(settings)
         self.camera = lru_cache(MOST_CAMERAS)(self._camera)
         self.rules = lru_cache(MOST_CAMERAS)(self._rules)
 
@@ -41,18 +43,20 @@ class CameraPolicy:
 
     def obey(self, notice: ActionNotice) -> None:
         """An action counts once, however often it is delivered."""
-        if isinstance(action := notice.data, Mute | Unmute) and (notice.source, notice.id) not in self._obeyed:
+        action, is_new = notice.data, (notice.source, notice.id) not in self._obeyed
+        if is_new and isinstance(action, Mute | Unmute | MuteTrain | UnmuteTrain):
             self._obeyed.add((notice.source, notice.id))
-            structlog.get_logger().info(action.verb, camera=action.camera, actor=notice.actor)
-            minutes = action.minutes if isinstance(action, Mute) else 0
-            self.mute(action.camera, notice.time.timestamp(), notice.time.timestamp() + 60 * minutes)
+            sort, from_s = "camera" if isinstance(action, Mute | Unmute) else "train", notice.time.timestamp()
+            structlog.get_logger().info(action.verb, **{sort: action.subject}, actor=notice.actor)
+            self.mute(action.subject, from_s, from_s + 60 * getattr(action, "minutes", 0), sort)
 
-    def mute(self, camera: str, from_unix_s: float, until_unix_s: float) -> None:
-        self._mutes[camera] = (from_unix_s, until_unix_s)
+    def mute(self, name: str, from_unix_s: float, until_unix_s: float, sort: str = "camera") -> None:
+        self._mutes[sort, name] = (from_unix_s, until_unix_s)
 
     def is_muted(self, camera: str, at_unix_s: float) -> bool:
-        from_s, until_s = self._mutes.get(camera, (0, 0))
-        return from_s <= at_unix_s < until_s
+        train = listed.train if (listed := self._listed.get(camera)) else None
+        periods = (self._mutes.get(it, (0, 0)) for it in (("camera", camera), ("train", train)))
+        return any(from_s <= at_unix_s < until_s for from_s, until_s in periods)
 
     def _camera(self, name: str) -> CameraSettings:
         if tested := camera_under_test(name):

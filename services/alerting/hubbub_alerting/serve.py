@@ -40,6 +40,7 @@ def start(settings: Settings, service: Service) -> Reloader:
     # All of the topic is read, so that an action is recognised whenever it is delivered again.
     loops["actions"] = partial(follow_actions, cluster, service, time.time(), policy.obey, agent.knows_mutes)
     loops["agent"] = agent.run
+    policy.positions.start(service)
     service.depend_on("table")
     service.depend_on("profile")
     service.report_up("profile")

@@ -12,6 +12,8 @@ from hubbub_console.evidence.clips import Clips
 from hubbub_console.evidence.erasure import Erasure
 from hubbub_console.evidence.listening import Listening
 from hubbub_console.evidence.retention import Retention
+from hubbub_console.fleet.events import FleetEvents
+from hubbub_console.fleet.trains import Trains
 from hubbub_console.incidents.calls import Calls
 from hubbub_console.incidents.events import IncidentEvents
 from hubbub_console.incidents.incidents import Incidents
@@ -25,12 +27,14 @@ from hubbub_console.store.cameras import SILENT_AFTER_S, Cameras
 from hubbub_console.store.database import Database
 from hubbub_console.store.outages import Outages, Part
 from hubbub_console.store.outbox import Outbox
+from hubbub_console.store.trains import TrainRecords
 from hubbub_core.clips.cutting import MediaSource
 from hubbub_core.clips.store import ClipStore
 from hubbub_core.contracts import notices
 from hubbub_core.contracts.actions import Turn
 from hubbub_core.delivery.queue import DeliveryQueue
 from hubbub_core.errors import SettingsError
+from hubbub_core.positions.tracker import PositionTracker
 from hubbub_core.settings.schema import Settings
 
 _TURN_FOR_ALARM_WITHIN_S = 30
@@ -50,18 +54,22 @@ class Console:
         store: ClipStore | None,
         deliveries: DeliveryQueue,
         media: MediaSource,
+        positions: PositionTracker,
         was_off: Part = "console",
     ) -> None:
         """`was_off` is what has not been running since the last console stopped."""
         check_settings(settings)
-        self.settings, self.deliveries = settings, deliveries
+        self.settings, self.deliveries, self.positions = settings, deliveries, positions
         finish_restore(settings.console.database)
         self.database = database = Database(settings.console.database)
         self.audit = audit = Audit(database)
         self.accounts = Accounts(database, audit)
         self.outbox = Outbox(database, deliveries)
         self.outages = Outages(database, audit, was_off)
-        self.cameras = cameras = Cameras(database, settings)
+        self.train_records = records = TrainRecords(database)
+        self.cameras = cameras = Cameras(database, records, settings)
+        self.trains = Trains(database, records, cameras, positions)
+        self.fleet_events = FleetEvents(database, audit, records, cameras, positions, self.outbox)
         self.alarms = alarms = Alarms(database, audit)
 
         self.clips = clips = Clips(database, audit, store, 3_600 * settings.clips.keep_hours)
@@ -73,12 +81,12 @@ class Console:
         self.calls = Calls(database, audit, self.outbox)
         self.links = Links(database, settings.console)
         self.incidents = Incidents(database, alarms, self.calls)
-        self.incident_events = events = IncidentEvents(database, self.incidents, cameras, self.outbox)
+        self.incident_events = events = IncidentEvents(database, self.incidents, cameras, positions, self.outbox)
         self.intake = Intake(database, alarms, clips, events)
         on_alarms = AlarmActions(
             database, audit, alarms, cameras, clips, self.incidents, events, self.calls, self.links
         )
-        self.actions = ActionHandler(database, audit, on_alarms, cameras, self.outbox)
+        self.actions = ActionHandler(database, audit, on_alarms, cameras, self.trains, self.outbox)
 
         self.trouble: Text | None = Text("The console is starting.")  # why it may be missing alarms
         self.words_heard_s: float | None = None  # where words is a service of its own
@@ -86,6 +94,7 @@ class Console:
     def change_settings(self, settings: Settings) -> None:
         self.settings = settings
         self.cameras.change_settings(settings)
+        self.positions.change_settings(settings)
 
     def audit_settings(self, what: str, subject: str, facts: str) -> None:
         with suppress(sqlite3.Error), self.database.transaction(is_news=True):  # the log has it too

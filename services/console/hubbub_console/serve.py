@@ -26,12 +26,14 @@ from hubbub_core.kafka.cluster import KAFKA_ERRORS, TIMEOUT_MS, Cluster, partiti
 from hubbub_core.kafka.lag_monitor import declare_topics
 from hubbub_core.kafka.publisher import Outgoing, Publisher
 from hubbub_core.kafka.topics import Topic
+from hubbub_core.positions.tracker import PositionTracker
 from hubbub_core.runtime.service import Abandoned, Service
 from hubbub_core.runtime.state_file import StateFile
 from hubbub_core.settings.reloading import Reloader
 from hubbub_core.settings.schema import Settings
 
 _CHECK_EVERY_S = 2
+_TOPICS = {"incident": Topic.INCIDENTS, "action": Topic.ACTIONS}  # by the second word of an event's type
 _READ = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.HEALTH, Topic.PULSE, Topic.ACTIONS)
 
 
@@ -42,7 +44,9 @@ def start(settings: Settings, service: Service) -> Reloader:
     deliveries = DeliveryQueue(
         [*receivers_of(settings, "console", FROM_CONSOLE), _OwnTopics(cluster, service)], state, service
     )
-    console = Console(settings, clips, deliveries, KafkaMedia(cluster))
+    console = Console(settings, clips, deliveries, KafkaMedia(cluster), PositionTracker())
+    console.positions.change_settings(settings)
+    console.positions.start(service)
     console.words_heard_s = time.monotonic() if settings.words.enabled else None
     start_workers(console, service)
     start_web(console, service)
@@ -57,14 +61,14 @@ def start(settings: Settings, service: Service) -> Reloader:
 
 
 class _OwnTopics(Output):
-    name, label, events, keeps_order = PIPELINE, "the console's topics", ("actions", "incidents"), True
+    name, label, events, keeps_order = PIPELINE, "the console's topics", ("actions", "incidents", "fleet"), True
 
     def __init__(self, cluster: Cluster, service: Service) -> None:
         self._publisher = Publisher(cluster, service)
 
     def send(self, event_id: str, body: bytes) -> None:
         event = json.loads(body)
-        topic = Topic.INCIDENTS if event["type"].startswith("hubbub.incident.") else Topic.ACTIONS
+        topic = _TOPICS.get(event["type"].split(".")[1], Topic.FLEET)
         with suppress(Abandoned):  # the service is stopping, and the event must stay owed
             return self._publisher.deliver([self._publisher.event(topic, event["subject"], body)])
         raise DeliveryError("Kafka is away")

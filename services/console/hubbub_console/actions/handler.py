@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from http import HTTPStatus
 
 from hubbub_console.actions.on_alarms import AlarmActions
+from hubbub_console.fleet.trains import Trains
 from hubbub_console.language.translation import Text
 from hubbub_console.refusal import RefusedError
 from hubbub_console.store.audit import Actor, Audit
@@ -22,10 +23,16 @@ _RECONNECT_EVERY_S = 60  # cameras lock the account after a few quick wrong pass
 
 class ActionHandler:
     def __init__(
-        self, database: Database, audit: Audit, on_alarms: AlarmActions, cameras: Cameras, outbox: Outbox
+        self,
+        database: Database,
+        audit: Audit,
+        on_alarms: AlarmActions,
+        cameras: Cameras,
+        trains: Trains,
+        outbox: Outbox,
     ) -> None:
         self._database, self._audit, self._outbox = database, audit, outbox
-        self._on_alarms, self._cameras = on_alarms, cameras
+        self._on_alarms, self._cameras, self._trains = on_alarms, cameras, trains
         self.turns: queue.SimpleQueue[ActionNotice] = queue.SimpleQueue()
 
     def act(
@@ -72,8 +79,10 @@ class ActionHandler:
         action = notice.data
         if isinstance(action, actions.OnCamera):
             self._on_camera(notice)
+        elif isinstance(action, actions.OnTrain):
+            self._trains.carry_out(action, notice.time.timestamp())
         said = action.model_dump()
-        facts = f"{action.minutes:g} minutes" if isinstance(action, actions.Mute) else said.get("verdict")
+        facts = f"{said['minutes']:g} minutes" if "minutes" in said else said.get("verdict")
         self._audit.add(
             *(actor, action.verb, action.subject, facts or said.get("preset", "")),
             at=notice.time.timestamp(),

@@ -109,7 +109,7 @@ class AlarmActions:
         data = (
             main.model_dump()
             | self.cameras.labels_and_page(main.camera, main.id)
-            | {"actor": notice.actor, "note": note}
+            | {"actor": notice.actor, "note": note, "position": self.events.newest_position(incident)}
         )
         if whom == "crew":
             data["link"], data["link_expires"] = self.links.make(main.id, own_url)

@@ -1,6 +1,7 @@
 """Zip and CSV files that are sent as they are made, so that no audio is ever put into a temporary file."""
 
 import io
+import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -31,5 +32,9 @@ def table(model: type[Row], page_after: Callable[[Row | None], Sequence[Row]]) -
     yield as_csv([[name for name, field in model.model_fields.items() if not field.exclude]]).encode("utf-8-sig")
     last = None
     while rows := page_after(last):
-        yield as_csv(row.model_dump(mode="json").values() for row in rows).encode()
+        yield as_csv(map(_cell, row.model_dump(mode="json").values()) for row in rows).encode()
         last = rows[-1]
+
+
+def _cell(value: object) -> object:
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict) else value

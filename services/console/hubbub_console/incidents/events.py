@@ -9,15 +9,24 @@ from hubbub_console.store.database import Database
 from hubbub_console.store.outbox import PIPELINE, Outbox
 from hubbub_core.contracts import notices
 from hubbub_core.contracts.actions import CONSOLE_SOURCE
+from hubbub_core.positions.tracker import PositionTracker
 
 GATHER_S = 1.0  # the other microphones report within this, so that the first event names the right coach
 _AT_ONCE = 100
+_NO_CHANGE = {"position"}  # a train that moves on does not change its incident
 _CLOSED = ("resolved", "merged")
 
 
 class IncidentEvents:
-    def __init__(self, database: Database, incidents: Incidents, cameras: Cameras, outbox: Outbox) -> None:
+    def __init__(
+        self, database: Database, incidents: Incidents, cameras: Cameras, positions: PositionTracker, outbox: Outbox
+    ) -> None:
         self._database, self._incidents, self._cameras, self._outbox = database, incidents, cameras, outbox
+        self._positions = positions
+
+    def newest_position(self, incident: Incident) -> notices.Position | None:
+        """The console's own fix, or that of the alarm if it has no newer one, as after a restart."""
+        return self._positions.position_of(incident.train, incident.position)
 
     def mark_changed(self, incident_id: str, merged_into: str | None = None) -> None:
         """Call it in the transaction that makes the change."""
@@ -41,19 +50,20 @@ class IncidentEvents:
         before = notices.IncidentData.model_validate_json(published) if published else None
         if merged_into:
             if before:
-                self._publish(before, before.model_copy(update={"status": "merged", "merged_into": merged_into}))
+                position = self._positions.position_of(before.train, before.position)
+                merged = {"status": "merged", "merged_into": merged_into, "position": position}
+                self._publish(before, before.model_copy(update=merged))
             return
         if not self._database.first("SELECT 1 FROM alarms WHERE incident = ?", incident_id):
             return  # its retention period has ended
         incident = self._incidents.get(incident_id)
         if not incident.main.pages or not (before or self._is_recent(incident)):
             return
-        data = _data_of(incident, before).model_copy(
-            update=self._cameras.labels_and_page(incident.main.camera, incident.id)
-        )
+        place = self._cameras.labels_and_page(incident.main.camera, incident.id)
+        data = _data_of(incident, before).model_copy(update=place | {"position": self.newest_position(incident)})
         if not before and data.status in _CLOSED:  # a receiver never sees an incident close that it has not seen open
             before = self._publish(None, data.model_copy(update={"status": "new", "verdict": None}))
-        if not before or data.model_dump_json() != before.model_dump_json():
+        if not before or data.model_dump_json(exclude=_NO_CHANGE) != before.model_dump_json(exclude=_NO_CHANGE):
             self._publish(before, data)
 
     def _is_recent(self, incident: Incident) -> bool:
@@ -67,10 +77,10 @@ class IncidentEvents:
         notice_type: type[notices.IncidentNotice] = notices.IncidentChangedNotice
         if was_open != is_open:
             notice_type = notices.IncidentOpenedNotice if is_open else notices.IncidentClosedNotice
-        name = str(uuid.uuid5(uuid.NAMESPACE_URL, text := data.model_dump_json()))
+        name = str(uuid.uuid5(uuid.NAMESPACE_URL, data.model_dump_json(exclude=_NO_CHANGE)))
         notice = notice_type(id=name, source=CONSOLE_SOURCE, subject=data.id, time=notices.now(), data=data)
         self._outbox.add(notice, [PIPELINE, *self._outbox.receivers_of("incidents", vars(data))])
-        self._database.write("UPDATE incidents SET published = ? WHERE id = ?", text, data.id)
+        self._database.write("UPDATE incidents SET published = ? WHERE id = ?", data.model_dump_json(), data.id)
         return data
 
 
@@ -96,4 +106,5 @@ def _data_of(incident: Incident, before: notices.IncidentData | None) -> notices
         test=main.test,
         escalated=any(alarm.escalated for alarm in alarms),
         verdict=incident.verdict and incident.verdict.value,
+        position_when_raised=incident.position,
     )

@@ -16,6 +16,7 @@ from hubbub_console.store.alarms import OPEN, Alarm, Alarms, Status
 from hubbub_console.store.database import Database
 from hubbub_core.contracts.actions import Verdict
 from hubbub_core.contracts.kinds import Kind
+from hubbub_core.contracts.notices import Position
 
 MOST_INCIDENTS = 60
 _NEWEST_ALWAYS_SHOWN = 15
@@ -48,6 +49,12 @@ class Incident(BaseModel):
     @property
     def coach(self) -> str | None:
         return self.main.coach
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def position(self) -> Position | None:
+        """Where the train was at the first of its alarms that has a position."""
+        return next((it.position for it in sorted(self.alarms, key=lambda it: it.raised) if it.position), None)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

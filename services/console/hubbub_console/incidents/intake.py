@@ -59,6 +59,7 @@ class Intake:
             "start_at": alarm.start.timestamp(),
             "raised_at": alarm.raised.timestamp(),
             "received_at": received_at,
+            "position": alarm.position and alarm.position.model_dump_json(),
         }
         self._database.write(
             f"INSERT INTO alarms ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()

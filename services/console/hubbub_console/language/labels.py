@@ -36,6 +36,13 @@ CAMERA_STATES = {
     "unwatched": Text("unwatched"),
 }
 DEAF = Text("deaf")
+TRAIN_STATES = {
+    "listening": Text("listening"),
+    "deaf": Text("all microphones deaf"),
+    "out of reach": Text("out of reach"),
+    "out of service": Text("out of service"),
+}
+UNREACHABLE_ALONE = Text("The rest of its train is heard. Check the camera's power and network.")
 ADVICE = {
     "unreachable": Text("The train may be in a tunnel or switched off. If not, check the camera's power and network."),
     "wrong password": Text("The camera refuses the login. Correct its user name or password in the settings."),
@@ -82,8 +89,19 @@ CAMERA_ENTRIES = {
     "reconnect": Text("asked to connect now"),
     "test_alarm": Text("sent a test alarm"),
     "gap": Text("gap in the sound"),
+    "camera failed": Text("the camera failed"),
+    "camera recovered": Text("the camera is heard again"),
+    "camera removed": Text("the failed camera was removed"),
     "settings changed": Text("settings changed"),
     "settings refused": Text("settings refused"),
+}
+TRAIN_ENTRIES = {
+    "mute_train": Text("muted the train"),
+    "unmute_train": Text("unmuted the train"),
+    "out_of_service": Text("marked the train out of service"),
+    "in_service": Text("put the train back in service"),
+    "out of reach": Text("the train is out of reach"),
+    "heard again": Text("the train is heard again"),
 }
 USER_ENTRIES = {
     "logged in": Text("logged in"),
@@ -98,7 +116,9 @@ USER_ENTRIES = {
 ENTRIES = {
     **ALARM_ENTRIES,
     **CAMERA_ENTRIES,
+    **TRAIN_ENTRIES,
     **USER_ENTRIES,
+    "fleet summary": Text("many changes in the fleet"),
     "export": Text("exported the judged clips"),
     "retention set": Text("set the retention periods"),
     "retention applied": Text("deleted old records"),

@@ -7,7 +7,7 @@ from datetime import datetime
 from http import HTTPStatus
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from hubbub_console.language import labels
 from hubbub_console.language.translation import Text
@@ -17,7 +17,7 @@ from hubbub_console.store.audit import Audit
 from hubbub_console.store.database import Database
 from hubbub_core.contracts.actions import Verdict
 from hubbub_core.contracts.kinds import Kind, Severity
-from hubbub_core.contracts.notices import Curve
+from hubbub_core.contracts.notices import Curve, Position
 
 PAGE = 50
 OPEN = "status != 'resolved' AND NOT shadow AND NOT muted"  # as in the index
@@ -62,6 +62,13 @@ class Alarm(BaseModel):
     hold_asked: bool = Field(validation_alias="held")
     """True from the moment of a `hold`, even while the copy is still to be made."""
     received: datetime = Field(validation_alias="received_at")
+    position: Position | None = None
+    """Its train's newest fix when it was raised."""
+
+    @field_validator("position", mode="before")
+    @classmethod
+    def _from_json(cls, position: object) -> object:
+        return json.loads(position) if isinstance(position, str) else position
 
     @property
     def urgency(self) -> int:

@@ -53,7 +53,7 @@ class Entry(BaseModel):
 
 
 class EntryFilter(search.Filter):
-    subject: str | None = Field(None, description="An alarm's id, a camera or a user.")
+    subject: str | None = Field(None, description="An alarm's id, a camera, a train or a user.")
     before: int | None = Field(None, ge=1, lt=2**62, description="The number of the last entry of the page before.")
 
 
@@ -85,6 +85,9 @@ class Audit:
 
     def of_camera(self, camera: str) -> list[Entry]:
         return self._history(camera, labels.CAMERA_ENTRIES)
+
+    def of_train(self, train: str) -> list[Entry]:
+        return self._history(train, labels.TRAIN_ENTRIES)
 
     def latest(self, subject: str, *actions: str) -> Entry | None:
         condition = f"subject = ? AND +what {_IS_IN} ORDER BY number DESC LIMIT 1"
@@ -131,7 +134,7 @@ class Audit:
         return count
 
     def _add_about(self, where: search.Conditions, wanted: EntryFilter) -> None:
-        """A place takes the entries of its alarms and of its cameras. A kind or a verdict takes only the former."""
+        """A place takes the entries of its alarms, cameras and train. A kind or a verdict takes only the first."""
         alarms, cameras = search.Conditions(), search.Conditions()
         alarms.add_equal(wanted, "camera", "train", "coach", "kind", "verdict", "muted")
         if not alarms:
@@ -143,7 +146,11 @@ class Audit:
         cameras.add_equal(wanted, "camera", "train", "coach")
         of_cameras = f"subject IN (SELECT camera FROM (SELECT id AS camera, * FROM cameras) WHERE {cameras})"
         actions = _with_refusals(labels.CAMERA_ENTRIES)
-        where.add(f"{of_alarms} OR ({of_cameras} AND +what {_IS_IN})", *alarms.values, *cameras.values, actions)
+        train = wanted.train if not (wanted.camera or wanted.coach) else None
+        where.add(
+            f"{of_alarms} OR ({of_cameras} AND +what {_IS_IN}) OR (subject = ? AND +what {_IS_IN})",
+            *(*alarms.values, *cameras.values, actions, train, _with_refusals(labels.TRAIN_ENTRIES)),
+        )
 
     def _history(self, subject: str, actions: Iterable[str]) -> list[Entry]:
         """Only those actions, because a user may have the name of a camera."""

@@ -10,20 +10,21 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from hubbub_console.fleet.reach import UNWATCHED, Microphone, by_train, state_of
 from hubbub_console.language import labels
 from hubbub_console.language.translation import Text, translated
 from hubbub_console.refusal import RefusedError
 from hubbub_console.store import search
 from hubbub_console.store.audit import HUBBUB, PAGE, Entry
 from hubbub_console.store.database import Database
+from hubbub_console.store.trains import TrainRecords
 from hubbub_core.contracts import notices
-from hubbub_core.contracts.vocabulary import CameraState
-from hubbub_core.settings.schema import Settings
+from hubbub_core.contracts.vocabulary import CameraState, TrainState
+from hubbub_core.settings.schema import CameraSettings, Settings
 
-UNWATCHED = "unwatched"
 SILENT_AFTER_S = 7 * notices.PULSE_EVERY_S  # outlasts a rebalance
+_LEVEL_LASTS_S = 3 * notices.PULSE_EVERY_S
 _UNWATCHED_DETAIL = "alerting has not reported on it, so it can raise no alarm"
-_HEARING = frozenset(state for state in CameraState if not state.is_deaf)
 
 
 class Camera(BaseModel):
@@ -35,60 +36,84 @@ class Camera(BaseModel):
     state: str
     """A camera state, or `unwatched`."""
     deaf: bool
+    faulty: bool
+    """It is deaf, and not because its train is out of reach or out of service."""
+    failed: bool
+    """It has been faulty for the period of grace, and has not been heard since."""
+    train_state: TrainState | None
     detail: str
     since: datetime | None
     level_dbfs: float | None
     last_audio: datetime | None
     muted_until: datetime | None
+    train_muted_until: datetime | None
     shadow: bool
     presets: list[str]
     stream: str | None
     """Its address, without the password. Viewers are not given it."""
 
+    @property
+    def advice(self) -> Text | None:
+        is_alone = self.state == CameraState.UNREACHABLE and self.train_state is TrainState.LISTENING
+        return labels.UNREACHABLE_ALONE if is_alone else labels.ADVICE.get(self.state)
+
     def words(self) -> str:
         """All that the Fleet page shows of it, in English and in the page's language."""
         flags = [
-            (self.deaf, labels.DEAF),
-            (self.muted_until, labels.TAGS["muted"]),
+            (self.faulty, labels.DEAF),
+            (self.deaf and not self.faulty, labels.TRAIN_STATES[self.train_state or TrainState.DEAF]),
+            (self.muted_until or self.train_muted_until, labels.TAGS["muted"]),
             (self.shadow, labels.TAGS["shadow"]),
         ]
         shown = [labels.CAMERA_STATES.get(self.state, self.state), *(label for is_set, label in flags if is_set)]
         place = (self.train and f"train {self.train}", self.coach and f"coach {self.coach}")
-        return search.searchable(
-            self.id, *place, self.detail, translated(labels.ADVICE.get(self.state, "")), *shown, *map(translated, shown)
-        )
+        advice = translated(self.advice or "")
+        return search.searchable(self.id, *place, self.detail, advice, *shown, *map(translated, shown))
 
 
 class Cameras:
     """Pulses come every few seconds and are soon stale, so they stay in memory. All else is read from the database."""
 
-    def __init__(self, database: Database, settings: Settings) -> None:
-        self._database = database
-        self.change_settings(settings)
+    def __init__(self, database: Database, trains: TrainRecords, settings: Settings) -> None:
+        self._database, self._trains = database, trains
+        self.listed: dict[str, CameraSettings] = {}
+        self._removed: set[str] = set()  # since the console started
         self._watched_s: dict[str, float] = {}
         self._levels: dict[str, tuple[notices.Level, float]] = {}
+        self.change_settings(settings)
 
     def change_settings(self, settings: Settings) -> None:
-        self._settings, self.listed = settings, {camera.id: camera for camera in settings.cameras if camera.enabled}
-        self._streams = {name: str(camera.address) for name, camera in self.listed.items()}
+        listed = {camera.id: camera for camera in settings.cameras if camera.enabled}
+        self._removed = (self._removed | self.listed.keys()) - listed.keys()
+        self.settings, self.listed = settings, listed
+        self._streams = {name: str(camera.address) for name, camera in listed.items()}
 
-    def labels_and_page(self, name: str, alarm_id: str) -> dict[str, Any]:
-        """For an event about one of the camera's alarms."""
-        labels = camera.labels if (camera := self.listed.get(name)) else {}
-        return {"labels": labels, "page": self._settings.page_of(name, alarm_id)}
+    def labels_of(self, name: str) -> dict[str, str]:
+        return camera.labels if (camera := self.listed.get(name)) else {}
+
+    def labels_and_page(self, name: str, alarm_id: str | None = None) -> dict[str, Any]:
+        """For an event about the camera, or about one of its alarms."""
+        return {"labels": self.labels_of(name), "page": self.settings.page_of(name, alarm_id)}
 
     def take(self, notice: notices.CameraStateNotice | notices.LevelsNotice | notices.WatchedNotice) -> None:
         if isinstance(notice, notices.LevelsNotice):
             self._levels |= {level.camera: (level, time.monotonic()) for level in notice.data}
             return
         states = notice.data if isinstance(notice, notices.WatchedNotice) else [notice.data]
-        if isinstance(notice, notices.WatchedNotice):
-            self._watched_s |= dict.fromkeys((state.camera for state in states), time.monotonic())
         rows = self._rows(state.camera for state in states)
         if changed := [state for state in states if _is_news(state, rows.get(state.camera))]:
             with self._database.transaction(is_news=True):
                 for state in changed:
                     self._save_state(state)
+        if isinstance(notice, notices.WatchedNotice):  # last, or the states from before an outage would count
+            self._watched_s |= dict.fromkeys((state.camera for state in states), time.monotonic())
+
+    def failed(self) -> set[str]:
+        return {row[0] for row in self._database.read("SELECT id FROM cameras WHERE has_failed")}
+
+    def set_failed(self, camera: str, has_failed: bool) -> None:
+        place = {"train": it.train, "coach": it.coach} if (it := self.listed.get(camera)) else {}
+        self._save(camera, has_failed=has_failed, **place)
 
     def mute(self, camera: str, until_at: float) -> None:
         self._save(camera, muted_until=until_at)
@@ -97,39 +122,54 @@ class Cameras:
         return name in self.listed or bool(self._rows([name]))
 
     def keeps_clips(self, name: str) -> bool:
-        return self.listed[name].clips if name in self.listed else self._settings.clips.unlisted
+        return self.listed[name].clips if name in self.listed else self.settings.clips.unlisted
 
     def get(self, name: str) -> Camera:
         if not self.knows(name):
             raise RefusedError(Text("There is no such camera."), HTTPStatus.NOT_FOUND)
-        return self._view(name, self._rows([name]).get(name))
+        return self.views([self._microphone(name, self._rows([name]).get(name))])[0]
 
     def all(self) -> list[Camera]:
-        """Deaf ones first. One that is not on the list shows for as long as alerting watches it."""
-        rows = self._rows(names := self._names())
+        """Faulty ones first, and then the other deaf ones."""
         return sorted(
-            (self._view(name, rows.get(name)) for name in names),
-            key=lambda it: (not it.deaf, it.state == "listening", it.train or "", it.coach or "", it.id),
+            self.views(self.microphones()),
+            key=lambda it: (not it.faulty, not it.deaf, it.state == "listening", it.train or "", it.coach or "", it.id),
         )
 
     def muted(self) -> list[Camera]:
+        """Those with a mute of their own."""
         rows = self._database.read("SELECT * FROM cameras WHERE muted_until > ? ORDER BY id", time.time())
-        return [self._view(row["id"], row) for row in rows]
+        return self.views(self._microphone(row["id"], row) for row in rows)
 
-    def counts(self) -> tuple[int, int]:
-        """Of all, and of the deaf."""
-        hearing = "SELECT id FROM cameras WHERE state IN (SELECT value FROM json_each(?))"
-        hearing_count = sum(self._is_watched(row[0]) for row in self._database.read(hearing, json.dumps([*_HEARING])))
-        return (count := len(self._names())), count - hearing_count
+    def microphones(self) -> list[Microphone]:
+        """All the cameras, in brief. One that is not on the list counts for as long as alerting watches it."""
+        names = self.listed.keys() | {name for name in self._watched_s.copy() if self._is_watched(name)}
+        rows = self._rows(names)
+        found = (self._microphone(name, rows.get(name)) for name in sorted(names))
+        return [it for it in found if not (it.id in self._removed and it.is_deaf)]
+
+    def train_states(self, microphones: Iterable[Microphone]) -> dict[str | None, TrainState]:
+        records = self._trains.all()
+        return {
+            name: state_of(members, is_out_of_service=records[name].out_of_service_at is not None)
+            for name, members in by_train(microphones).items()
+        }
+
+    def views(self, microphones: Iterable[Microphone]) -> list[Camera]:
+        if not (chosen := list(microphones)):
+            return []
+        rows, records = self._rows(it.id for it in chosen), self._trains.all()
+        states = self.train_states(self.microphones())
+        return [
+            self._view(it, dict(rows.get(it.id) or {}), states.get(it.train), records[it.train or ""].muted_until)
+            for it in chosen
+        ]
 
     def past_states(self, name: str) -> list[Entry]:
         """Newest first, in the shape of the audit log's entries. `what` is the state."""
         query = "SELECT at, state AS what, detail FROM camera_states WHERE camera = ? ORDER BY number DESC"
         common = {"number": 0, "actor": HUBBUB.name, "origin": "", "subject": name}
         return [Entry.model_validate(common | dict(row)) for row in self._database.read(query, name)]
-
-    def _names(self) -> set[str]:
-        return self.listed.keys() | {name for name in self._watched_s.copy() if self._is_watched(name)}
 
     def _rows(self, names: Iterable[str]) -> dict[str, sqlite3.Row]:
         query = "SELECT * FROM cameras WHERE id IN (SELECT value FROM json_each(?))"
@@ -138,22 +178,33 @@ class Cameras:
     def _is_watched(self, name: str) -> bool:
         return time.monotonic() - self._watched_s.get(name, -SILENT_AFTER_S) < SILENT_AFTER_S
 
-    def _view(self, name: str, row: sqlite3.Row | None) -> Camera:
-        known, listed = dict(row or {}), self.listed.get(name)
-        state = (self._is_watched(name) and known.get("state")) or UNWATCHED
-        level, level_s = self._levels.get(name, (None, 0))
-        muted_until = known.get("muted_until", 0)
+    def _microphone(self, name: str, row: sqlite3.Row | None) -> Microphone:
+        listed = self.listed.get(name)
+        train, coach = (listed.train, listed.coach) if listed else (row["train"], row["coach"]) if row else (None, None)
+        state = (row and self._is_watched(name) and row["state"]) or UNWATCHED
+        has_level = name in self._levels and time.monotonic() - self._levels[name][1] < _LEVEL_LASTS_S
+        return Microphone(name, train or None, coach, state, has_level)
+
+    def _view(
+        self, microphone: Microphone, known: dict[str, Any], train_state: TrainState | None, train_muted_until: float
+    ) -> Camera:
+        name, is_watched = microphone.id, microphone.state != UNWATCHED
+        listed, (level, _) = self.listed.get(name), self._levels.get(name, (None, 0))
         return Camera(
             id=name,
-            train=listed.train if listed else known.get("train"),
-            coach=listed.coach if listed else known.get("coach"),
-            state=state,
-            deaf=state not in _HEARING,
-            detail=_UNWATCHED_DETAIL if state == UNWATCHED else known["detail"],
-            since=None if state == UNWATCHED else datetime.fromtimestamp(known["state_at"], UTC),
-            level_dbfs=level.dbfs if level and time.monotonic() - level_s < 3 * notices.PULSE_EVERY_S else None,
+            train=microphone.train,
+            coach=microphone.coach,
+            state=microphone.state,
+            deaf=microphone.is_deaf,
+            faulty=microphone.is_faulty(train_state),
+            failed=known.get("has_failed", False),
+            train_state=train_state,
+            detail=known["detail"] if is_watched else _UNWATCHED_DETAIL,
+            since=datetime.fromtimestamp(known["state_at"], UTC) if is_watched else None,
+            level_dbfs=level.dbfs if level and microphone.has_level else None,
             last_audio=level.last_audio if level else None,
-            muted_until=datetime.fromtimestamp(muted_until, UTC) if muted_until > time.time() else None,
+            muted_until=_if_ahead(known.get("muted_until", 0)),
+            train_muted_until=_if_ahead(train_muted_until),
             shadow=bool(listed and listed.shadow),
             presets=list(listed.presets) if listed else [],
             stream=self._streams.get(name),
@@ -171,6 +222,10 @@ class Cameras:
             self._database.write("INSERT OR IGNORE INTO cameras (id) VALUES (?)", name)
             assignments = ", ".join(f"{column} = ?" for column in columns)
             self._database.write(f"UPDATE cameras SET {assignments} WHERE id = ?", *columns.values(), name)
+
+
+def _if_ahead(at: float) -> datetime | None:
+    return datetime.fromtimestamp(at, UTC) if at > time.time() else None
 
 
 def _is_news(state: notices.StateData, known: sqlite3.Row | None) -> bool:

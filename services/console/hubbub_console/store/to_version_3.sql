@@ -1,6 +1,7 @@
 -- From version 2 to 3. {alarm_words} and {entry_words} are the expressions in search.py.
 
 ALTER TABLE alarms ADD COLUMN level_dbfs REAL;
+ALTER TABLE alarms ADD COLUMN position TEXT; -- its train's fix, in JSON
 ALTER TABLE alarms ADD COLUMN noted_at REAL; -- when its note was written
 ALTER TABLE alarms ADD COLUMN words TEXT NOT NULL DEFAULT ''; -- what a search looks through
 UPDATE alarms SET words = {alarm_words}, noted_at = iif(note = '', NULL, coalesce(
@@ -59,6 +60,19 @@ CREATE TABLE camera_states (
 );
 CREATE INDEX camera_states_by_camera ON camera_states (camera);
 INSERT INTO camera_states SELECT NULL, id, state_at, state, detail FROM cameras WHERE state IS NOT NULL;
+
+ALTER TABLE cameras ADD COLUMN has_failed INTEGER NOT NULL DEFAULT 0; -- receivers have been told so
+
+CREATE TABLE trains (
+    id TEXT PRIMARY KEY,
+    muted_at REAL NOT NULL DEFAULT 0,
+    muted_until REAL NOT NULL DEFAULT 0,
+    out_of_service_at REAL, -- when an operator marked it
+    has_left INTEGER NOT NULL DEFAULT 0, -- it has been out of reach since then, so its next audio ends the mark
+    told_state TEXT, -- what receivers know of it
+    told_since_at REAL NOT NULL DEFAULT 0,
+    told_muted_until REAL NOT NULL DEFAULT 0
+);
 
 CREATE TABLE outages (start_at REAL NOT NULL, end_at REAL NOT NULL, part TEXT NOT NULL);
 

@@ -1,8 +1,9 @@
-"""What the console does by itself: escalate, publish incidents, keep and delete records, and turn cameras."""
+"""What the console does by itself: escalate, publish incidents and the fleet's health, keep records, turn cameras."""
 
 import asyncio
 import queue
 import sqlite3
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -17,12 +18,14 @@ from hubbub_core.contracts.actions import ActionNotice, Escalate, Turn
 from hubbub_core.runtime.service import Service
 
 _EVERY_S = 0.25
+_CHECK_FLEET_EVERY_S, _LONGEST_FLEET_STEP_S = 1, 3
 _ESCALATE_WITHIN_S = 3_600  # a console that has read last week's alarms anew must not wake anybody for them
 
 
 def start_workers(console: Console, service: Service) -> None:
     keep_doing(service, "escalation", partial(_escalate, console))
     keep_doing(service, "incidents", partial(_publish_incidents, console))
+    keep_doing(service, "fleet", _FleetCheck(console).run_if_due)
     keep_doing(service, "held clips", partial(_settle_held_clips, console))
     keep_doing(service, "restore", partial(stop_for_restore, console.database.path, service))
     keep_doing(service, "retention", console.retention.apply)
@@ -59,6 +62,20 @@ def _settle_held_clips(console: Console) -> None:
 def _publish_incidents(console: Console) -> None:
     if not console.trouble:  # or more of an incident may be waiting unread
         console.incident_events.publish_due()
+
+
+class _FleetCheck:
+    def __init__(self, console: Console) -> None:
+        self._console, self._last_s = console, time.monotonic()
+
+    def run_if_due(self) -> None:
+        console, elapsed_s = self._console, time.monotonic() - self._last_s
+        if elapsed_s >= _CHECK_FLEET_EVERY_S:
+            self._last_s += elapsed_s
+            if not console.trouble:  # or the states that it knows may be old
+                # After a long pause, nothing says for how long the present states have lasted.
+                console.fleet_events.check(min(elapsed_s, _LONGEST_FLEET_STEP_S))
+                console.deliveries.show_states(console.fleet_events.states)
 
 
 async def _turn_cameras(console: Console, service: Service) -> None:

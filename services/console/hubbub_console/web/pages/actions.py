@@ -28,7 +28,7 @@ router = APIRouter()
 
 @router.post("/act")
 def act(request: Request, console: TheConsole, visitor: Operator, form: SentForm) -> Response:
-    """One verb, on a camera or on each of the alarms that the operator had in front of them."""
+    """One verb, on a camera, on a train or on each of the alarms that the operator had in front of them."""
     with console.database.transaction():  # so that nothing changes between the questions and the action
         wanted = list(_still_to_do(console, visitor.user.name, _actions_of(form)))
         questions = [it for action in wanted for it in _questions(console, visitor.user.name, action)]

@@ -25,7 +25,8 @@ router = APIRouter()
 @router.get("/")
 def live(request: Request, console: TheConsole) -> Response:
     outages = console.outages.between(time.time() - _OUTAGES_SHOWN_FOR_S, time.time())
-    return render(request, "live.html", live=console.incidents.live(), muted=console.cameras.muted(), outages=outages)
+    trains, muted = {it.id: it for it in console.trains.all()}, console.cameras.muted()
+    return render(request, "live.html", live=console.incidents.live(), trains=trains, muted=muted, outages=outages)
 
 
 @router.get("/alarms")
@@ -66,15 +67,6 @@ def alarm(request: Request, console: TheConsole, visitor: Viewer, alarm_id: str)
         camera=visitor.sees(console.cameras.get(name)) if console.cameras.knows(name) else None,
         turn=_last_turn(console, visitor, name),
     )
-
-
-@router.get("/fleet")
-def fleet(request: Request, console: TheConsole, visitor: Viewer, q: str = "") -> Response:
-    cameras = api.cameras(console, visitor)
-    if terms := search.terms(q, {}):
-        described = ((camera, camera.words()) for camera in cameras)
-        cameras = [it for it, words in described if all(any(one in words for one in term) for term in terms)]
-    return render(request, "fleet.html", cameras=cameras, q=q)
 
 
 @router.get("/camera")

@@ -1,0 +1,1 @@
+"""Where each train is, from a GTFS-Realtime feed."""

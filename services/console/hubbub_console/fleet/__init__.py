@@ -1,0 +1,1 @@
+"""Trains, and who is told of their health."""
