@@ -96,6 +96,12 @@ console:
   storage: 10Gi
   resources: {requests: {cpu: 100m, memory: 384Mi}, limits: {memory: 1Gi}}
 
+# Single sign-on for the console (docs/sign-on.md). The provider must know the address that is in console.url.
+sso:
+  settings: {}  # as under `sso` in a settings file, such as issuer, client_id and roles
+  secret: ""  # clientSecret. A public client has none
+  caSecret: ""  # ca.crt, for a provider with a private authority
+
 triton:
   replicas: 1
   gpus: 0  # for each replica

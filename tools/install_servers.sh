@@ -37,11 +37,10 @@ triton() {
         touch .tools/triton/installed
 }
 
-asyncapi() {
-    [ -d .tools/node/node_modules/@asyncapi/parser ] && return
+npm_package() { # FOLDER PACKAGE VERSION
+    [ -d ".tools/$1/node_modules/$2" ] && return
     command -v npm >/dev/null || conda_forge npm nodejs || return
-    PATH="$PATH:$PWD/.tools/bin" npm install --silent --no-audit --no-fund --ignore-scripts --prefix .tools/node \
-        @asyncapi/parser@3.6.3
+    PATH="$PATH:$PWD/.tools/bin" npm install --silent --no-audit --no-fund --ignore-scripts --prefix ".tools/$1" "$2@$3"
 }
 
 missing() {
@@ -55,7 +54,8 @@ for tool in helm:kubernetes-helm kubectl:kubernetes-client kube-apiserver:kubern
     docker-compose:docker-compose mosquitto_passwd:mosquitto prometheus:prometheus; do
     [ "${1:-}" = --stack ] || conda_forge "${tool%:*}" "${tool#*:}" || missing "${tool%:*}" "micromamba, mamba or conda"
 done
-[ "${1:-}" = --stack ] || asyncapi || missing "the AsyncAPI parser" "npm"
+[ "${1:-}" = --stack ] || npm_package node @asyncapi/parser 3.6.3 || missing "the AsyncAPI parser" "npm"
+[ "${1:-}" = --stack ] || npm_package oidc oidc-provider 9.16.1 || missing "the OpenID Connect provider" "npm"
 kafka || missing Kafka "Maven and Java 17"
 triton || missing Triton "Linux with glibc 2.35, and Python 3.11 or 3.12"
 exit $status

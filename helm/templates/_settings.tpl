@@ -62,6 +62,11 @@
 
 {{- if eq $name "console" -}}
   {{- $_ := merge $settings.console (dict "port" 8080 "database" "/data/console.sqlite" "behind_https" $values.ingress.enabled "trusted_proxies" $values.console.trustedProxies "escalate_after_s" $values.console.escalateAfterSeconds) -}}
+  {{- with ($values.sso).settings -}}
+    {{- $_ := set $settings "sso" (deepCopy .) -}}
+    {{- if $values.sso.secret }}{{ $_ := set $settings.sso "client_secret_file" "/secrets/sso/clientSecret" }}{{ end -}}
+    {{- if $values.sso.caSecret }}{{ $_ := set $settings.sso "ca_file" "/secrets/sso-ca/ca.crt" }}{{ end -}}
+  {{- end -}}
 {{- end -}}
 {{ toYaml $settings }}
 {{- end }}

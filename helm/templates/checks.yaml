@@ -16,6 +16,11 @@
 {{- if contains "@" (dig "hub" "proxy" "" .Values.words) }}
   {{- fail "words.hub.proxy: a login here would be readable; put HTTPS_PROXY in words.hub.secret" }}
 {{- end }}
+{{- with .Values.sso }}
+  {{- if and (or .settings .secret .caSecret) (not (and (.settings).issuer (.settings).client_id)) }}
+    {{- fail "sso.settings: give both issuer and client_id" }}
+  {{- end }}
+{{- end }}
 {{- with .Values.ingress }}
   {{- if and .enabled (not (and .host .tlsSecret)) }}{{ fail "ingress.host and ingress.tlsSecret: the console is offered only over TLS" }}{{ end }}
 {{- end }}

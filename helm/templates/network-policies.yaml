@@ -36,6 +36,7 @@
 {{- end }}
 
 {{- $reaches := dict "ingest" (concat $kafka $streams) "vad" $kafka "ser" (append $kafka ":8001") "alerting" $stores "console" (concat $stores $turning) "triton" list "test" (list ":9400") }}
+{{- with ((.Values.sso).settings).issuer }}{{ $_ := set $reaches "console" (append $reaches.console .) }}{{ end }}
 {{- with .Values.words }}{{ if .enabled }}
   {{- $hub := compact (list (dig "hub" "url" "" . | default ":443") (dig "hub" "proxy" "" .)) }}
   {{- $_ := set $reaches "words" (.modelClaim | empty | ternary (concat $kafka $hub) $kafka) }}

@@ -10,6 +10,7 @@
 {{- if $hasClips }}{{ $files = merge $files (dict "s3-ca" $.Values.s3.caSecret "webhook-ca" $.Values.webhookCaSecret) }}{{ end }}
 {{- if eq $name "ingest" }}{{ $_ := set $files "camera-ca" $.Values.cameraCaSecret }}{{ end }}
 {{- if has $name (list "ingest" "ser" "alerting" "console") }}{{ $_ := set $files "camera-list" $.Values.cameraListSecret }}{{ end }}
+{{- if eq $name "console" }}{{ $files = merge $files (dict "sso" ($.Values.sso).secret "sso-ca" ($.Values.sso).caSecret) }}{{ end }}
 {{- $hub := $own.hub | default dict }}
 {{- $_ := set $files "hub-ca" $hub.caSecret }}
 {{- $ports := eq $name "console" | ternary (dict "monitor" 9400 "http" 8080) (dict "monitor" 9400) }}

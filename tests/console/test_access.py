@@ -18,7 +18,10 @@ from devstack.console import Client, RunningConsole, logged_in
 from hubbub_console.web.app import make_app
 from hubbub_core.errors import SettingsError
 
-OPEN = {"GET /login", "POST /login", "GET /crew/{token}", "GET /crew/{token}/{alarm_id}/piece"}
+OPEN = {
+    *("GET /login", "POST /login", "GET /login/sso", "GET /login/sso/callback"),
+    *("GET /crew/{token}", "GET /crew/{token}/{alarm_id}/piece"),
+}
 FOR_VIEWERS = {
     *(f"GET /{page}" for page in ("", "alarms", "alarms/{alarm_id}", "fleet", "camera", "learning", "account")),
     *(f"GET /api/v1/{it}" for it in ("live", "changes", "alarms", "alarms/{alarm_id}", "cameras", "cameras/history")),

@@ -40,6 +40,10 @@ storageClass: fast
 words: {enabled: true, modelClaim: whisper, settings: {model: /models/base, abuse: true, phrases: {de: [hilfe]}}}
 ingest: {replicas: 2, spoolMinutes: 30}
 console: {trustedProxies: [10.0.0.0/8], escalateAfterSeconds: 45}
+sso:
+  settings: {issuer: "https://login.example.org:8443/realms/rail", client_id: hubbub, roles: {admin: boss, viewer: [a, b]}}
+  secret: sso
+  caSecret: authority
 triton:
   gpus: 1
   runtimeClassName: nvidia

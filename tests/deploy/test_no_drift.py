@@ -20,6 +20,7 @@ from hubbub_core.settings.loading import load_settings
 from hubbub_core.settings.receivers import MqttSettings, WebhookSettings
 from hubbub_core.settings.schema import CameraSettings
 from hubbub_core.settings.servers import TlsSettings
+from hubbub_core.settings.sign_on import SignOnSettings
 from hubbub_core.settings.words import WordSettings
 
 SECRET = base64.b64encode(bytes(32)).decode()
@@ -166,6 +167,17 @@ def test_only_those_who_need_a_secret_are_given_it():
     )
 
 
+def test_only_the_console_is_given_single_sign_on_and_it_can_reach_the_provider(tmp_path):
+    objects = rendered(*FULL)
+    assert {it for it in ALL_SERVICES if '"secretName": "sso"' in json.dumps(pod_of(objects, it))} == {"console"}
+    (tmp_path / "hubbub.yaml").write_text(objects["ConfigMap", "console"]["data"]["hubbub.yaml"])
+    sso = load_settings(tmp_path / "hubbub.yaml", needs_passwords=False).sso
+    mounts = {it["mountPath"] for it in pod_of(objects, "console")["containers"][0]["volumeMounts"]}
+    assert {str(sso.client_secret_file.parent), str(sso.ca_file.parent)} < mounts
+    assert (sso.client_secret, sso.roles) == (None, {"admin": ("boss",), "viewer": ("a", "b")})
+    assert {"port": 8443} in objects["NetworkPolicy", "console"]["spec"]["egress"][0]["ports"]
+
+
 def test_the_chart_s_schema_knows_the_product_s_keys_and_kinds():
     schema = json.loads((CHART / "values.schema.json").read_text())
     camera, webhook = (schema["definitions"][name]["properties"] for name in ("camera", "webhook"))
@@ -173,6 +185,8 @@ def test_the_chart_s_schema_knows_the_product_s_keys_and_kinds():
     assert webhook.keys() == WebhookSettings.model_fields.keys() - {"secret", "headers", *TlsSettings.model_fields}
     mqtt = schema["definitions"]["mqtt"]["properties"]
     assert mqtt.keys() == MqttSettings.model_fields.keys() - {"password", *TlsSettings.model_fields}
+    own = {key for key in SignOnSettings.model_fields if "secret" not in key} - TlsSettings.model_fields.keys()
+    assert schema["definitions"]["sso"]["properties"].keys() == own
     assert schema["definitions"]["severity"]["enum"] == list(Severity)
     assert schema["definitions"]["words"]["properties"].keys() == WordSettings.model_fields.keys() - {"enabled"}
     assert set(camera["kinds"]["items"]["enum"]) == set(Kind)
@@ -329,6 +343,8 @@ def test_a_checkout_on_windows_keeps_the_line_ends_that_containers_need(tmp_path
         ("mqtt[0].password=hunter2", "'password' not allowed"),
         ("mqtt[0].name=centre", "mqtt[0].name"),
         ("webhookSecret=", "webhookSecret"),
+        ("sso.settings.client_secret=hunter2", "'client_secret' not allowed"),
+        ("sso.settings=null", "sso.settings: give both"),
         ("s3.roleArn=arn", "s3.roleArn"),
         ("words.hub.proxy=http://me:hunter2@proxy", "words.hub.proxy: a login here"),
         ("cameras[1].ca_file=ca.pem", "cameras[1].ca_file"),

@@ -25,6 +25,7 @@ from hubbub_core.settings.servers import (
     TritonSettings,
     http_url,
 )
+from hubbub_core.settings.sign_on import SignOnSettings
 from hubbub_core.settings.speech_rules import SpeechRules
 from hubbub_core.settings.types import AsWord, AsWords, Section, UserPath, reveal
 from hubbub_core.settings.words import WordSettings
@@ -142,6 +143,7 @@ class Settings(BaseSettings):
     gtfs: GtfsSettings = GtfsSettings()
     ingest: IngestSettings = IngestSettings()
     console: ConsoleSettings = ConsoleSettings()
+    sso: SignOnSettings = SignOnSettings()
     monitor: MonitorSettings = MonitorSettings()
 
     @field_validator("cameras", mode="before")

@@ -38,7 +38,7 @@ def http_url(url: str) -> str:
     return url
 
 
-def _read_secret(setting: str, path: Path | None) -> str | None:
+def read_secret(setting: str, path: Path | None) -> str | None:
     """Only when it is needed: a service that has no use for a secret is not given its file."""
     try:
         return path.read_text("utf-8-sig", "replace").strip() if path else None
@@ -93,7 +93,7 @@ class KafkaSettings(_SwitchedTls):
     password_file: UserPath | None = None
 
     def revealed_password(self) -> str | None:
-        return reveal(self.password) or _read_secret("kafka.password_file", self.password_file)
+        return reveal(self.password) or read_secret("kafka.password_file", self.password_file)
 
     @field_validator("prefix")
     @classmethod
@@ -133,8 +133,8 @@ class S3Settings(TlsSettings):
     def revealed_keys(self) -> tuple[str | None, str | None]:
         """The access key and the secret key."""
         return (
-            self.access_key or _read_secret("s3.access_key_file", self.access_key_file),
-            reveal(self.secret_key) or _read_secret("s3.secret_key_file", self.secret_key_file),
+            self.access_key or read_secret("s3.access_key_file", self.access_key_file),
+            reveal(self.secret_key) or read_secret("s3.secret_key_file", self.secret_key_file),
         )
 
     @model_validator(mode="after")

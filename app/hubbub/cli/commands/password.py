@@ -18,7 +18,6 @@ def main(options: Namespace) -> int:
     try:
         print(accounts.reset(Actor("command line"), options.user))
     except RefusedError:
-        raise HubbubError(
-            f"no user {options.user}; there are {', '.join(it.name for it in accounts.users())}"
-        ) from None
+        local = [it.name for it in accounts.users() if not it.is_from_provider]
+        raise HubbubError(f"no user {options.user} with a password; there are {', '.join(local)}") from None
     return 0

@@ -105,6 +105,8 @@ TRAIN_ENTRIES = {
 }
 USER_ENTRIES = {
     "logged in": Text("logged in"),
+    "signed on": Text("logged in through single sign-on"),
+    "no role": Text("was refused for lack of a role"),
     "logged out": Text("logged out"),
     "wrong password": Text("wrong password"),
     "password changed": Text("changed their password"),

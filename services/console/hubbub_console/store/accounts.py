@@ -1,6 +1,7 @@
 """Users, their passwords and sessions, and programs' tokens."""
 
 import hashlib
+import math
 import re
 import secrets
 import sqlite3
@@ -10,6 +11,7 @@ import unicodedata
 from contextlib import suppress
 from enum import StrEnum
 from http import HTTPStatus
+from itertools import count
 
 import argon2
 import limits
@@ -48,9 +50,13 @@ class User(BaseModel):
     is_program: bool
     has_made_up_password: bool
     language: str | None
+    is_from_provider: bool  # of single sign-on, which keeps their password and decides their role
 
 
-_USERS = "SELECT name, role, password_hash IS NULL AS is_program, has_made_up_password, language FROM users"
+_USERS = (
+    "SELECT name, role, password_hash IS NULL AND sso_subject IS NULL AS is_program, has_made_up_password, language, "
+    "sso_subject IS NOT NULL AS is_from_provider FROM users"
+)
 
 
 class Accounts:
@@ -85,7 +91,7 @@ class Accounts:
     def reset(self, by: Actor, name: str) -> str:
         """A new password or token. The old one ends, with every session and the limit on wrong tries."""
         with self._database.transaction(is_news=True):
-            user = self.get(name)
+            user = self._local(name)
             self._database.write("UPDATE users SET reset_at = ? WHERE name = ?", time.time(), user.name)
             self._database.write("DELETE FROM keys WHERE user = ?", user.name)
             self._audit.add(by, "password reset", user.name)
@@ -94,22 +100,48 @@ class Accounts:
     def change_role(self, by: Actor, name: str, role: Role | None) -> None:
         """None removes the user."""
         with self._database.transaction(is_news=True):
-            name = self.get(name).name
+            name = (self._local(name) if role else self.get(name)).name
             if role is None:
                 self._database.write("DELETE FROM users WHERE name = ?", name)
             else:
                 self._database.write("UPDATE users SET role = ? WHERE name = ?", role, name)
-            if not any(user.role is Role.ADMIN and not user.is_program for user in self.users()):
+            admins = [user for user in self.users() if user.role is Role.ADMIN and not user.is_program]
+            if not admins:
                 raise RefusedError(Text("There must always be one person who is an admin."))
+            if all(user.is_from_provider for user in admins):
+                raise RefusedError(Text("There must always be one local admin, for when single sign-on is down."))
             self._audit.add(by, "role changed" if role else "user removed", name, role or "")
 
     def log_in(self, who: Actor, password: str) -> str:
         """Returns the new session's key."""
         name = self._check(who, password)
         with self._database.transaction():
-            self._database.write("DELETE FROM keys WHERE used_at < ?", time.time() - IDLE_LIMIT_S)
             self._audit.add(who._replace(name=name), "logged in", name)
             return self._new_key(name, time.time())
+
+    def sign_on(self, subject: str, name: str, role: Role, address: str, lasts_s: float) -> tuple[str, str]:
+        """For a user whom the provider vouches for. Returns their name here, and the new session's key."""
+        with self._database.transaction(is_news=True):
+            known = self._database.first("SELECT name, role FROM users WHERE sso_subject = ?", subject)
+            name = known["name"] if known else self._name_for_sign_on(name)
+            if not known:
+                self._database.write(
+                    "INSERT INTO users (name, role, sso_subject) VALUES (?, ?, ?)", name, role, subject
+                )
+                self._audit.add(HUBBUB, "user added", name, role)
+            elif known["role"] != role:
+                self._database.write("UPDATE users SET role = ? WHERE name = ?", role, name)
+                self._audit.add(HUBBUB, "role changed", name, role)
+            self._audit.add(Actor(name, address), "signed on", name, role)
+            return name, self._new_key(name, time.time(), time.time() + lasts_s)
+
+    def refuse_sign_on(self, subject: str, name: str, address: str) -> None:
+        """For a user to whom the provider gives no role. If they once had one, their sessions end."""
+        with self._database.transaction(is_news=True):
+            known = self._database.first("SELECT name FROM users WHERE sso_subject = ?", subject)
+            name = known["name"] if known else self._name_for_sign_on(name)
+            self._database.write("DELETE FROM keys WHERE user = ?", name)
+            self._audit.add(Actor(name, address), "no role", name)
 
     def log_out(self, who: Actor, key: str) -> None:
         with self._database.transaction(is_news=True):
@@ -121,6 +153,7 @@ class Accounts:
 
     def change_password(self, who: Actor, old: str, new: str) -> str:
         """Ends every session of that user, and returns the key of a new one."""
+        self._local(who.name)
         if len(new) < SHORTEST_PASSWORD:
             too_short = Text("A password needs %(count)s characters at least.", count=SHORTEST_PASSWORD)
             raise RefusedError(too_short, HTTPStatus.BAD_REQUEST)
@@ -134,9 +167,9 @@ class Accounts:
             return self._new_key(name, time.time())
 
     def user_of(self, key: str) -> User | None:
-        found = self._database.first("SELECT user, used_at FROM keys WHERE sha256 = ?", digest(key))
+        found = self._database.first("SELECT user, used_at, expires_at FROM keys WHERE sha256 = ?", digest(key))
         idle_s = time.time() - found["used_at"] if found and found["used_at"] else 0
-        if not found or idle_s > IDLE_LIMIT_S:
+        if not found or idle_s > IDLE_LIMIT_S or time.time() > (found["expires_at"] or math.inf):
             return None
         if idle_s > _NOTE_USE_EVERY_S and not self._database.fault:
             with suppress(sqlite3.OperationalError):  # with a full disk, operators must still see their pages
@@ -148,6 +181,22 @@ class Accounts:
         if not (row := self._database.first(f"{_USERS} WHERE name = ?", self._spelling(name))):
             raise RefusedError(Text("There is no such user."), HTTPStatus.NOT_FOUND)
         return User(**row)
+
+    def _local(self, name: str) -> User:
+        """A password or a role from us would outlast the user's account at the provider."""
+        if (user := self.get(name)).is_from_provider:
+            raise RefusedError(
+                Text("The sign-on provider keeps the password and the role of %(name)s.", name=user.name)
+            )
+        return user
+
+    def _name_for_sign_on(self, given: str) -> str:
+        """No local name has brackets, so the audit log never confuses the two."""
+        words = " ".join(unicodedata.normalize("NFC", given).split())
+        plain = "".join(it if _is_allowed_in_names(it) else "_" for it in words)[:LONGEST_NAME]
+        plain = re.sub(r"^[\W_]+|[ _]+$", "", plain) or "user"
+        names = (f"{plain} (SSO{f' {number}' if number > 1 else ''})" for number in count(1))
+        return next(name for name in names if not self._spelling(name))
 
     def _spelling(self, name: str) -> str | None:
         """The name as it is stored. An older database may hold two that differ only in case: then the exact one."""
@@ -185,9 +234,10 @@ class Accounts:
         self._database.write(statement, self._hasher.hash(password), chosen is None, name)
         return password
 
-    def _new_key(self, name: str, used_at: float | None) -> str:
+    def _new_key(self, name: str, used_at: float | None, expires_at: float | None = None) -> str:
         key = secrets.token_hex(32)
-        self._database.write("INSERT INTO keys VALUES (?, ?, ?)", digest(key), name, used_at)
+        self._database.write("DELETE FROM keys WHERE used_at < ?", time.time() - IDLE_LIMIT_S)
+        self._database.write("INSERT INTO keys VALUES (?, ?, ?, ?)", digest(key), name, used_at, expires_at)
         return key
 
 
@@ -200,10 +250,13 @@ def _compared(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace(_APOSTROPHE, "'").split())
 
 
+def _is_allowed_in_names(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMN" or character in f" .@'{_APOSTROPHE}·-_+"
+
+
 def _valid_name(typed: str) -> str:
     name = " ".join(unicodedata.normalize("NFC", typed).split())
-    is_allowed = all(unicodedata.category(it)[0] in "LMN" or it in f" .@'{_APOSTROPHE}·-_+" for it in name)
-    if not (is_allowed and re.match(r"\w", name) and len(name) <= LONGEST_NAME):
+    if not (all(map(_is_allowed_in_names, name)) and re.match(r"\w", name) and len(name) <= LONGEST_NAME):
         rule = Text(
             "A name begins with a letter or a digit, and has up to %(count)s characters: "
             "letters, digits, spaces, apostrophes and . @ · - _ +",

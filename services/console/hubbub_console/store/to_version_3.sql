@@ -86,6 +86,9 @@ INSERT INTO retention VALUES (NULL, NULL, NULL);
 
 ALTER TABLE users ADD COLUMN language TEXT; -- none for the browser's
 ALTER TABLE users ADD COLUMN reset_at REAL;
+ALTER TABLE users ADD COLUMN sso_subject TEXT; -- the provider's issuer, and its id for this user. None for a local one
+CREATE UNIQUE INDEX users_by_sso_subject ON users (sso_subject);
+ALTER TABLE keys ADD COLUMN expires_at REAL; -- of a session through single sign-on, however much it is used
 
 DROP TRIGGER audit_is_never_changed;
 DROP TRIGGER audit_is_never_erased;

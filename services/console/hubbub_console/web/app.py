@@ -23,7 +23,7 @@ from hubbub_console.refusal import RefusedError, UnconfirmedError
 from hubbub_console.web import api
 from hubbub_console.web.access import viewer
 from hubbub_console.web.api import alarms, media, records, trains, users
-from hubbub_console.web.pages import accounts, actions, admins, crew, fleet, operators
+from hubbub_console.web.pages import accounts, actions, admins, crew, fleet, operators, sign_on
 from hubbub_console.web.render import is_from_script, render
 
 MAX_REQUEST_BYTES = 256 * 2**10
@@ -39,11 +39,16 @@ _STATIC = {"Cache-Control": "no-cache"}
 def make_app(console: Console, stopping: threading.Event) -> FastAPI:
     app = FastAPI(title="Hubbub console", version="1", description=api.__doc__ or "", openapi_url=None)
     app.state.console, app.state.stopping = console, stopping
+    app.state.provider = None
+    if console.settings.sso.issuer:
+        from hubbub_console.sign_on.provider import Provider  # slow to import
+
+        app.state.provider = Provider(console.settings.sso)
     for router in (alarms.router, media.router, records.router, trains.router, users.router):
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(viewer)])
     for router in (operators.router, fleet.router, actions.router, admins.router, accounts.router):
         app.include_router(router, dependencies=[Depends(viewer)], include_in_schema=False)
-    for router in (accounts.open_router, crew.router):
+    for router in (accounts.open_router, sign_on.router, crew.router):
         app.include_router(router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     for kind in (RefusedError, HTTPException, RequestValidationError, ValidationError, sqlite3.OperationalError):

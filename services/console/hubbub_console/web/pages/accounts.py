@@ -16,6 +16,7 @@ from hubbub_console.store.audit import Actor
 from hubbub_console.web.access import Admin, TheConsole, Viewer, Visitor, address_of, is_from_our_page, require_our_page
 from hubbub_console.web.render import SentForm, done, is_from_script, on_this_site, render
 
+MUST_ASK = "must_ask"  # in the session: the provider must ask who is there, though it may still know this browser
 _REPEAT_SECRET_FOR_S = 300
 
 Typed = Annotated[str, Form(max_length=1_000)]
@@ -35,10 +36,15 @@ _secrets: dict[tuple[str, _UserChange], tuple[str, float]] = {}
 _changing_users = threading.Lock()
 
 
+def login_form(request: Request, refusal: RefusedError | None, next: str, lang: str, name: str = "") -> Response:
+    status, problem = (refusal.status, refusal.reason) if refusal else (200, None)
+    return render(request, "login.html", status, next=next, name=name, lang=lang, problem=problem)
+
+
 @open_router.get("/login")
 def login_page(request: Request, next: str = "/", lang: str = "") -> Response:
     language.set(lang if lang in LANGUAGES else language.get())
-    return render(request, "login.html", next=next, name="", lang=lang if lang in LANGUAGES else "")
+    return login_form(request, None, next, lang if lang in LANGUAGES else "")
 
 
 @open_router.post("/login")
@@ -57,7 +63,7 @@ def log_in(
         # The CSRF token stays, so that the forms in this browser's other tabs still work.
         request.session["key"] = console.accounts.log_in(Actor(name, address_of(request)), password)
     except RefusedError as refusal:
-        return render(request, "login.html", refusal.status, next=next, name=name, lang=lang, problem=refusal.reason)
+        return login_form(request, refusal, next, lang, name)
     if lang in LANGUAGES:
         console.accounts.choose_language(console.accounts.get(name).name, lang)
     return RedirectResponse(on_this_site(next), 303)
@@ -67,6 +73,7 @@ def log_in(
 def log_out(request: Request, console: TheConsole, visitor: Viewer) -> Response:
     console.accounts.log_out(visitor.actor, visitor.key)
     request.session.pop("key", None)
+    request.session[MUST_ASK] = True  # or the next person at this desk would get in as the last one
     return RedirectResponse("/login", 303)
 
 
@@ -139,7 +146,12 @@ def _carry_out(console: Console, visitor: Visitor, change: _UserChange) -> str |
         return accounts.reset(visitor.actor, user.name)
     with console.database.transaction():  # what would be refused is refused before any question
         accounts.change_role(visitor.actor, user.name, change.role if change.verb == "role" else None)
-        if change.verb == "remove":
+        if change.verb == "remove" and user.is_from_provider:
+            question = Text(
+                "Log %(name)s out? They can sign on again while the provider gives them a role.", name=user.name
+            )
+            require_confirmation([question], change.confirm)
+        elif change.verb == "remove":
             require_confirmation([Text("Remove %(name)s? This cannot be undone.", name=user.name)], change.confirm)
         elif is_self and change.role is not Role.ADMIN:
             require_confirmation([Text("Give up your own role as an admin?")], change.confirm)
