@@ -15,7 +15,7 @@ services:
   words:
     extends: {file: docker-compose.yml, service: vad}
     build: {context: ., dockerfile: docker/Dockerfile, args: {SERVICE: words}}
-    command: [serve, words, --config, /etc/hubbub/hubbub.yaml]
+    command: [serve, words, --config, "/etc/hubbub/${HUBBUB_CONFIG_PATH:-hubbub.yaml}"]
     environment:
       HUBBUB_WORDS__ENABLED: "true"
       # For a mirror of the hub, or a proxy. Each is passed on only if it is set.

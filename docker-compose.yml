@@ -65,7 +65,7 @@ services:
   ingest:
     <<: *service
     build: {context: ., dockerfile: docker/Dockerfile, args: {SERVICE: ingest}}
-    command: [serve, ingest, --config, /etc/hubbub/hubbub.yaml]
+    command: [serve, ingest, --config, "/etc/hubbub/${HUBBUB_CONFIG_PATH:-hubbub.yaml}"]
     env_file: *own-secrets
     environment:
       <<: *environment
@@ -75,12 +75,12 @@ services:
   vad:
     <<: *service
     build: {context: ., dockerfile: docker/Dockerfile, args: {SERVICE: vad}}
-    command: [serve, vad, --config, /etc/hubbub/hubbub.yaml]
+    command: [serve, vad, --config, "/etc/hubbub/${HUBBUB_CONFIG_PATH:-hubbub.yaml}"]
 
   ser:
     <<: *service
     build: {context: ., dockerfile: docker/Dockerfile, args: {SERVICE: ser}}
-    command: [serve, ser, --config, /etc/hubbub/hubbub.yaml]
+    command: [serve, ser, --config, "/etc/hubbub/${HUBBUB_CONFIG_PATH:-hubbub.yaml}"]
     environment:
       <<: *environment
       HUBBUB_TRITON__ADDRESS: triton:8001
@@ -88,7 +88,7 @@ services:
   alerting:
     <<: *service
     build: {context: ., dockerfile: docker/Dockerfile, args: {SERVICE: alerting}}
-    command: [serve, alerting, --config, /etc/hubbub/hubbub.yaml]
+    command: [serve, alerting, --config, "/etc/hubbub/${HUBBUB_CONFIG_PATH:-hubbub.yaml}"]
     env_file: *own-secrets
     environment:
       <<: [*environment, *s3]
@@ -98,7 +98,7 @@ services:
   console:
     <<: *service
     build: {context: ., dockerfile: docker/Dockerfile, args: {SERVICE: console}}
-    command: [serve, console, --config, /etc/hubbub/hubbub.yaml]
+    command: [serve, console, --config, "/etc/hubbub/${HUBBUB_CONFIG_PATH:-hubbub.yaml}"]
     env_file: *own-secrets
     environment:
       <<: [*environment, *s3]

@@ -25,6 +25,11 @@ mqtt: []
 webhookSecret: ""  # its keys are the names of those variables, also for mqtt
 webhookCaSecret: ""  # ca.crt, for webhooks and mqtts:// brokers with a private authority
 
+# As in a settings file (docs/trains.md). The variables of headers_env are keys of webhookSecret.
+fleet: {}
+gtfs: {}
+gtfsCaSecret: ""  # ca.crt, for a feed with a private authority
+
 kafka:
   brokers: []  # host:port
   prefix: hubbub

@@ -19,7 +19,7 @@ panels:
     fieldConfig: {defaults: {unit: none}}
     targets:
       - refId: A
-        expr: sum(max by (camera) (hubbub_camera_deaf{namespace="$namespace"}))
+        expr: sum(max by (camera) (hubbub_camera_deaf{namespace="$namespace"}) unless on (camera) hubbub_camera_away{namespace="$namespace"} == 1) or vector(0)
         legendFormat: "deaf"
   - title: Alarms an hour
     type: timeseries

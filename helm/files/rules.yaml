@@ -2,7 +2,7 @@ groups:
   - name: hubbub
     rules:
       - alert: HubbubMicrophoneDeaf
-        expr: max by (camera) (hubbub_camera_deaf{OURS}) == 1
+        expr: max by (camera) (hubbub_camera_deaf{OURS}) == 1 unless on (camera) hubbub_camera_away{OURS} == 1
         for: 5m
         labels: {severity: warning}
         annotations: {summary: "An incident at {{ $labels.camera }} would go unheard."}

@@ -52,6 +52,9 @@
   {{- range $webhooks }}{{ if $values.webhookCaSecret }}{{ $_ := set . "ca_file" "/secrets/webhook-ca/ca.crt" }}{{ end }}{{ end -}}
   {{- $mqtt := deepCopy ($values.mqtt | default list) -}}
   {{- range $mqtt }}{{ if and $values.webhookCaSecret (hasPrefix "mqtts" .url) }}{{ $_ := set . "ca_file" "/secrets/webhook-ca/ca.crt" }}{{ end }}{{ end -}}
+  {{- $gtfs := deepCopy ($values.gtfs | default dict) -}}
+  {{- if $values.gtfsCaSecret }}{{ $_ := set $gtfs "ca_file" "/secrets/gtfs-ca/ca.crt" }}{{ end -}}
+  {{- $settings = merge $settings (dict "gtfs" $gtfs "fleet" ($values.fleet | default dict)) -}}
   {{- $console := dict "host" "0.0.0.0" -}}
   {{- with $values.console.url | default (ternary (printf "https://%s" $values.ingress.host) "" $values.ingress.enabled) -}}
     {{- $_ := set $console "url" . -}}

@@ -52,6 +52,8 @@
 {{- if and .Values.cameras .Values.cameraListSecret }}{{ fail "cameraListSecret: give either it or cameras" }}{{ end }}
 {{- if not (or $listening .Values.cameraListSecret) }}{{ fail "cameras: list at least one that is enabled, or give cameraListSecret" }}{{ end }}
 
+{{- if and (.Values.gtfs | default dict).headers_env (not .Values.webhookSecret) }}{{ fail "webhookSecret: the variables that gtfs.headers_env names need it" }}{{ end }}
+
 {{- $names := dict }}
 {{- range $list := list "webhooks" "mqtt" }}
   {{- range $number, $receiver := index $.Values $list }}

@@ -23,6 +23,7 @@
 {{- with .Values.s3.credentialsUrl }}{{ $stores = append $stores . }}{{ end }}
 {{- if eq (.Values.s3.credentials | default "") "aws-iam" }}{{ $stores = concat $stores (list ":80" ":443") }}{{ end }}
 {{- range concat (.Values.webhooks | default list) (.Values.mqtt | default list) }}{{ $stores = append $stores .url }}{{ end }}
+{{- with .Values.gtfs }}{{ $stores = concat $stores (compact (append (kindIs "slice" .url | ternary .url (list .url)) .schedule_url)) }}{{ end }}
 {{- $streams := list }}
 {{- $turning := list }}
 {{- if .Values.cameraListSecret }}

@@ -4,10 +4,10 @@
 {{- $settings := include "hubbub.settings" $it }}
 {{- $hasClips := has $name (list "alerting" "console") }}
 {{- /* The services read these again while they run. No part of a pod may depend on them, or a change would restart it. */}}
-{{- $readOnce := omit (fromYaml $settings) "cameras" "webhooks" "mqtt" "sensitivity" "quiet_car_after_s" }}
+{{- $readOnce := omit (fromYaml $settings) "cameras" "webhooks" "mqtt" "fleet" "gtfs" "sensitivity" "quiet_car_after_s" }}
 {{- $logsIn := has $name (list "ingest" "console") }}
 {{- $files := dict "kafka-ca" $.Values.kafka.caSecret "kafka-client" $.Values.kafka.clientCertSecret }}
-{{- if $hasClips }}{{ $files = merge $files (dict "s3-ca" $.Values.s3.caSecret "webhook-ca" $.Values.webhookCaSecret) }}{{ end }}
+{{- if $hasClips }}{{ $files = merge $files (dict "s3-ca" $.Values.s3.caSecret "webhook-ca" $.Values.webhookCaSecret "gtfs-ca" $.Values.gtfsCaSecret) }}{{ end }}
 {{- if eq $name "ingest" }}{{ $_ := set $files "camera-ca" $.Values.cameraCaSecret }}{{ end }}
 {{- if has $name (list "ingest" "ser" "alerting" "console") }}{{ $_ := set $files "camera-list" $.Values.cameraListSecret }}{{ end }}
 {{- if eq $name "console" }}{{ $files = merge $files (dict "sso" ($.Values.sso).secret "sso-ca" ($.Values.sso).caSecret) }}{{ end }}

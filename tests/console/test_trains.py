@@ -9,6 +9,7 @@ import pytest
 
 from devstack.console import RunningConsole
 from hubbub_console.fleet import events
+from hubbub_console.store import cameras
 from hubbub_console.workers import background
 from hubbub_core.contracts import notices
 from hubbub_core.contracts.fleet import FleetNotice
@@ -150,6 +151,16 @@ def test_audio_that_ingest_has_and_alerting_has_not_is_a_fault_and_no_tunnel(fle
     assert (fleet.after(70), fleet.deaf_count(), fleet.train("T1")["state"]) == ([("fleet", "summary")], 36, "deaf")
 
 
+def test_a_silent_alerting_is_one_summary_and_blames_no_camera_of_a_train_that_is_away(fleet, monkeypatch):
+    fleet.set("unreachable", "T1")
+    fleet.after(70)
+    with monkeypatch.context() as patch:
+        patch.setattr(cameras, "SILENT_AFTER_S", 0)
+        assert (fleet.after(70), fleet.deaf_count()) == ([("fleet", "summary")], 36)
+    fleet.after(30)
+    assert not [it for it in fleet.admin.api("cameras") if it["failed"]]
+
+
 def test_a_train_that_is_marked_on_its_way_to_the_depot_is_out_of_service_until_it_has_gone_and_is_heard_again(fleet):
     fleet.admin.submit("/act", verb="out_of_service", train="T1", note="Wheels")
     fleet.set("flat", "T1-1")
@@ -185,11 +196,13 @@ def test_a_train_s_mute_is_told_and_audited_outlasts_a_restart_and_live_counts_w
     fleet.restart()
     policy = fleet.console.builder._policy
     assert [policy.is_muted(it, time.time()) for it in ("T1-1", "T1-10", "T2-1", "T1")] == [True, True, False, False]
-    fleet.console.alarm("T1-1", ago_s=-1, tags=[Tag.MUTED])
+    fleet.console.alarm("T1-1", tags=[Tag.MUTED])
     assert "It has had 1 alarm meanwhile" in fleet.admin.get("/").text
     assert "train muted until" in fleet.admin.get("/camera?id=T1-1").text
     fleet.operator.act("unmute_train", train="T1")
     assert (fleet.after(2), fleet.notices[-1].data.muted_until) == ([("T1", "listening")], None)
+    assert fleet.notices[-1].data.muted_alarms == 1
+    assert "Train T1 had 1 alarm while it was muted" in fleet.admin.get("/").text
     assert fleet.history("T1") == [("desk 1", "mute_train"), ("desk 1", "unmute_train")]
 
 

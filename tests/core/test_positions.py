@@ -207,6 +207,11 @@ def test_a_feed_that_knows_none_of_the_trains_is_told_of(server):
     assert "none of its 1 vehicles" in FeedReader(Job(GtfsSettings(**server.settings), {"1": "1"})).read_feeds().trouble
 
 
+def test_an_address_with_a_key_can_come_from_the_environment(monkeypatch):
+    monkeypatch.setenv("HUBBUB_GTFS__URL", "https://feed.example.org/vehicles?key=a,b")
+    assert [it.get_secret_value()[-3:] for it in Settings(gtfs={"every_s": 5}).gtfs.url] == ["a,b"]
+
+
 @contextmanager
 def tracking(settings):
     tracker, service = PositionTracker(), Service("test")

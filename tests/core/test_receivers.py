@@ -33,6 +33,7 @@ def event(what="alarm.raised", **data):
         ({"least_severity": "high"}, {"kind": "glass"}, False),
         ({"kinds": "bang", "trains": "9713, 9714"}, {"state": "flat", "train": "9714"}, True),
         ({"trains": ["9713"]}, {"kind": "bang", "train": None}, False),
+        ({"trains": ["9713"]}, {"out_of_reach": ["9713"]}, True),
     ],
 )
 def test_a_filter_goes_by_kind_severity_and_train(wants, data, is_sent):
@@ -51,9 +52,22 @@ def test_an_operator_s_text_stays_text_in_any_template(note):
     assert parse_qs(body("a=1{{ note }}", "application/x-www-form-urlencoded")) == {"a": [f"1{note}"]}
 
 
+@pytest.mark.parametrize("position", [None, {"latitude": None, "next_stop": None}])
+def test_no_template_keeps_an_alarm_back_for_lack_of_a_position(position):
+    template = (
+        '{"at": {{ position.latitude }}, "age": {{ (position.age_s / 60) | round }}, "old": {{ position.age_s > 9 }}, '
+        '"text": "next {{ position.next_stop.upper() }}{{ "%.1f" | format(position.latitude) }}", '
+        '"stop": "{{ position.next_stop | default("unknown") }}", "level": {{ level_dbfs }}, "n": "{{ labels.items }}"}'
+    )
+    body = BodyTemplate(template, "application/json").render(event(position=position, labels={"items": "4"}))
+    expected = {"at": None, "age": None, "old": False, "text": "next ", "stop": "unknown", "level": None, "n": "4"}
+    assert json.loads(body) == expected
+
+
 @pytest.mark.parametrize(
     ("settings", "says"),
     [
+        ({"body": '"{{ position.nextstop }}"'}, "a position has no field called nextstop"),
         ({"body": '{"a": {{ note }}}'}, "between quotes"),
         ({"body": '"{{ trian }}"'}, "no event has a field called trian"),
         ({"body": '"{{ note | safe }}"'}, "safe"),

@@ -26,6 +26,13 @@ webhooks:
 mqtt:
   - {name: depot, url: "mqtts://mqtt.example.org", username: hubbub, password_env: CENTRE, kinds: [bang]}
   - {name: lab, url: "mqtt://lab.example.org:1884"}
+fleet: {grace_s: 90}
+gtfs:
+  url: ["https://feed.example.org:8444/vehicles"]
+  schedule_url: http://feed.example.org:8081/gtfs.zip
+  headers_env: {X-Api-Key: CENTRE}
+  vehicle: "metro:{train}"
+gtfsCaSecret: authority
 webhookSecret: webhooks
 webhookCaSecret: authority
 kafka:

@@ -110,7 +110,7 @@ def test_the_chart_gives_each_service_settings_that_reach_the_others(load, value
     )
     if path := kept_path(settings, service):
         assert path.is_relative_to(mounts["data"])
-    for section in (settings.kafka, settings.s3, *settings.webhooks, *settings.mqtt):
+    for section in (settings.kafka, settings.s3, settings.gtfs, *settings.webhooks, *settings.mqtt):
         assert {str(it.parent) for it in (section.ca_file, section.cert_file, section.key_file) if it} < set(
             mounts.values()
         )
@@ -129,6 +129,8 @@ def test_the_chart_gives_each_service_settings_that_reach_the_others(load, value
         if values is FULL:
             assert [bool(it.ca_file) for it in settings.mqtt] == [True, False]
             addresses += ["mqtt.example.org:8883", "lab.example.org:1884"]
+            assert (settings.fleet.grace_s, settings.gtfs.revealed_headers()) == (90, {"x-api-key": SECRET})
+            addresses += ["feed.example.org:8444", "feed.example.org:8081"]
         addresses.append(urlsplit(settings.s3.url).netloc)
     if service == "console":
         assert (settings.console.port, settings.console.behind_https) == (ports["http"], values is FULL)

@@ -15,6 +15,8 @@ class TrainData(Data):
     """The state as a sentence in English."""
     muted_until: Time | None
     """Until then its alarms page nobody."""
+    muted_alarms: int
+    """How many alarms its present or its last mute has kept from paging."""
     cameras: list[str]
     failed_cameras: list[str]
     labels: dict[str, str]
@@ -51,7 +53,7 @@ class CameraFailedNotice(Notice):
 
 
 class CameraRecoveredNotice(Notice):
-    """A camera that had failed is heard again."""
+    """A camera that had failed is heard again. Or the fault was Hubbub's, and is over while the train is away."""
 
     type: Literal["hubbub.camera.recovered"] = "hubbub.camera.recovered"
     data: StateData

@@ -66,6 +66,8 @@ class BodyTemplate:
             return value.text
         if value is None or isinstance(value, jinja2.Undefined):
             return _NO_VALUE if self._is_json else ""
+        if callable(value):  # a method of a dictionary that lacks the label of that name
+            return self._as_text(None)
         return self._escape(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_plain))
 
 

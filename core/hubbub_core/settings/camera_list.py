@@ -18,6 +18,7 @@ _NEEDED = {"id", "url"}
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_LINES = 50
 _LOOKS_SECRET = re.compile(r"pass(w|_|$)|pwd|secret|token|contrasen|contraseñ|mot_de_passe|clave|credenti")
+_NUMBER_WORD = re.compile(r"_?(id|no|nr|num|number|n[º°]|#)\.?$")  # `Train no.` is surely meant as `train`
 _WITH_PASSWORD = re.compile(r"://[^/@\s]*:\S*@")
 _SWITCHES = {name for name, field in CameraSettings.model_fields.items() if field.annotation is bool}
 # What spreadsheets write in Spanish, Catalan, French and Italian, and what people type. Pydantic knows the English.
@@ -74,7 +75,7 @@ def _check_header(titles: list[str], where: str) -> list[str]:
     for title, key in zip(titles, keys, strict=True):
         if key and keys.count(key) > 1:
             raise SettingsError(f"{where}: there are two columns called {title}")
-        if key not in _KEYS and (close := get_close_matches(key, _KEYS - {*keys}, 1, 0.8)):
+        if key not in _KEYS and (close := get_close_matches(_NUMBER_WORD.sub("", key), _KEYS - {*keys}, 1, 0.8)):
             raise SettingsError(f"{where}: did you mean {close[0]} by {title}? If it is a label, give it another name")
         if key not in _KEYS and _LOOKS_SECRET.search(key):
             raise SettingsError(f"{where}: {title} would be sent with every event. Call it password, or remove it")

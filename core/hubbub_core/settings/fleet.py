@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, field_validator
+from pydantic_settings import NoDecode
 
 from hubbub_core.settings.receivers import HeaderSettings
 from hubbub_core.settings.servers import TlsSettings, http_url
@@ -17,7 +18,7 @@ SecretUrl = Annotated[SecretStr, AfterValidator(lambda it: SecretStr(http_url(it
 
 
 def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+    return value.split() if isinstance(value, str) else value
 
 
 class FleetSettings(Section):
@@ -25,7 +26,7 @@ class FleetSettings(Section):
 
 
 class GtfsSettings(TlsSettings, HeaderSettings):
-    url: Annotated[list[SecretUrl], BeforeValidator(_as_list)] = Field([], max_length=20)  # it may hold a key
+    url: Annotated[list[SecretUrl], BeforeValidator(_as_list), NoDecode] = Field([], max_length=20)  # it may hold a key
     every_s: float = Field(10, ge=1, le=3_600)
     stale_after_s: float = Field(120, gt=0, le=3_600)
     vehicle: str = "{train}"  # what the feed calls a train

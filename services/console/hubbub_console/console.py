@@ -68,7 +68,7 @@ class Console:
         self.outages = Outages(database, audit, was_off)
         self.train_records = records = TrainRecords(database)
         self.cameras = cameras = Cameras(database, records, settings)
-        self.trains = Trains(database, records, cameras, positions)
+        self.trains = Trains(records, cameras, positions)
         self.fleet_events = FleetEvents(database, audit, records, cameras, positions, self.outbox)
         self.alarms = alarms = Alarms(database, audit)
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from hubbub_console.fleet.grace import Gathering, GraceTimers
 from hubbub_console.fleet.notice_builder import FleetNoticeBuilder
-from hubbub_console.fleet.reach import Microphone, by_train, is_in_reach
+from hubbub_console.fleet.reach import FAULTS_OF_HUBBUB, Microphone, by_train, is_in_reach
 from hubbub_console.store.audit import HUBBUB, Audit
 from hubbub_console.store.cameras import Cameras
 from hubbub_console.store.database import Database
@@ -37,6 +37,7 @@ class _TrainChange(NamedTuple):
 class _CameraChange(NamedTuple):
     camera: str
     notice_type: type[fleet.CameraFaultNotice]
+    failed_as: str | None = None
 
 
 class FleetEvents:
@@ -53,6 +54,7 @@ class FleetEvents:
         self._outbox, self._builder = outbox, FleetNoticeBuilder(records, cameras, positions)
         self._timers, self._gathering = GraceTimers(cameras.settings.fleet.grace_s), Gathering()
         self._heard: set[str] = set()  # the trains that have been in reach since the console started
+        self._away: dict[str, bool] = {}  # as the metrics have it
         self._states: States = {}
         self._states_of: tuple[object, ...] = ()
 
@@ -77,19 +79,17 @@ class FleetEvents:
         counts = Counter(states.values())
         for state in TrainState:
             metrics.TRAINS.labels(state).set(counts[state])
-        metrics.CAMERA_AWAY.set_all(
-            {it.id: 1 for it in microphones if it.is_deaf and not it.is_faulty(states.get(it.train))}
-        )
+        away = {it.id: it.is_deaf and not it.is_faulty(states.get(it.train)) for it in microphones}
+        if away != self._away:
+            metrics.CAMERA_AWAY.set_all(away)
+            self._away = away
 
     def states(self) -> States:
-        """What has been told of each train, and of each camera that is on none."""
+        """What has been told of each train, and of each camera that is on none. One that has gone is empty."""
         if self._states_of != (cause := (self._database.changes, id(self._cameras.settings))):
             found = self._builder.states()
-            self._states = {
-                key: state or self._states[key]
-                for key, state in ({key: State(it.train, b"") for key, it in self._states.items()} | found).items()
-                if state or key in self._states
-            }
+            gone = {key: State(it.train, b"") for key, it in self._states.items() if key not in found}
+            self._states = {**self._states, **gone, **{key: it for key, it in found.items() if it}}
             self._states_of = cause
         return self._states
 
@@ -139,21 +139,20 @@ class FleetEvents:
         self, microphones: list[Microphone], states: dict[str | None, TrainState], elapsed_s: float
     ) -> Iterator[_CameraChange]:
         failed = self._cameras.failed()
-        for microphone in microphones:
-            had_failed = microphone.id in failed
-            has_failed = self._timers.has_failed(
-                microphone, states.get(microphone.train), elapsed_s, had_failed=had_failed
-            )
-            if has_failed != had_failed:
-                yield _CameraChange(
-                    microphone.id, fleet.CameraFailedNotice if has_failed else fleet.CameraRecoveredNotice
-                )
-        for name in failed - {it.id for it in microphones}:
+        for it in microphones:
+            failed_as = failed.get(it.id)
+            if not self._timers.has_failed(it, states.get(it.train), elapsed_s, failed_as):
+                yield from [_CameraChange(it.id, fleet.CameraRecoveredNotice)] if failed_as else []
+            elif not failed_as:
+                yield _CameraChange(it.id, fleet.CameraFailedNotice, it.state)
+            elif failed_as in FAULTS_OF_HUBBUB and it.is_deaf and it.state not in FAULTS_OF_HUBBUB:
+                self._cameras.set_failed(it.id, it.state)
+        for name in failed.keys() - {it.id for it in microphones}:
             yield _CameraChange(name, fleet.CameraRemovedNotice)
 
     def _record(self, change: _TrainChange | _CameraChange, *, is_told: bool) -> None:
         if isinstance(change, _CameraChange):
-            self._cameras.set_failed(change.camera, change.notice_type is fleet.CameraFailedNotice)
+            self._cameras.set_failed(change.camera, change.failed_as)
             if is_told:
                 notice = self._builder.camera(change.camera, change.notice_type)
                 self._publish(notice, notice.type.removeprefix("hubbub.").replace(".", " "), change.camera)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hubbub_console.fleet.reach import Microphone, is_in_reach, state_of
+from hubbub_console.fleet.reach import FAULTS_OF_HUBBUB, Microphone, is_in_reach, state_of
 from hubbub_core.contracts.vocabulary import TrainState
 
 _RECOVERED_AFTER_S = 10
@@ -27,15 +27,19 @@ class GraceTimers:
         return self.gone_s[name] >= self.grace_s
 
     def has_failed(
-        self, microphone: Microphone, train_state: TrainState | None, elapsed_s: float, *, had_failed: bool
+        self, microphone: Microphone, train_state: TrainState | None, elapsed_s: float, failed_as: str | None
     ) -> bool:
         """Deaf time adds up, and heard time takes it away again. It stands still while the train is away.
 
-        So neither frequent tunnels nor a moment of sound after each reconnection hide a broken microphone.
+        So neither frequent tunnels nor a moment of sound after each reconnection hide a broken microphone. `failed_as` is
+        the state in which the camera has already failed.
         """
+        had_failed, is_faulty = failed_as is not None, microphone.is_faulty(train_state)
+        if failed_as in FAULTS_OF_HUBBUB and microphone.is_deaf and not is_faulty:
+            self._deaf_s[microphone.id] = 0
+            return False  # Hubbub works again, and the train is only away
         most_s = min(self.grace_s, _RECOVERED_AFTER_S) if had_failed else self.grace_s
         deaf_s = min(self._deaf_s.get(microphone.id, most_s if had_failed else 0), most_s)
-        is_faulty = microphone.is_faulty(train_state)
         change_s = elapsed_s if is_faulty else 0 if microphone.is_deaf else -elapsed_s
         self._deaf_s[microphone.id] = deaf_s = max(deaf_s + change_s, 0)
         return deaf_s > 0 or microphone.is_deaf if had_failed else is_faulty and deaf_s >= most_s

@@ -1,5 +1,6 @@
 """Builds the fleet's events and its retained states, from what the console has recorded as told."""
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any, Literal
 from urllib.parse import quote
@@ -68,9 +69,9 @@ class FleetNoticeBuilder:
             states["cameras", camera.id] = State(None, body.encode()) if is_settled else None
         return states
 
-    def _train(self, record: TrainRecord, microphones: list[Microphone], failed: set[str]) -> fleet.TrainData:
+    def _train(self, record: TrainRecord, microphones: list[Microphone], failed: Collection[str]) -> fleet.TrainData:
         cameras, state = sorted(it.id for it in microphones), TrainState(record.told_state or TrainState.LISTENING)
-        if state is TrainState.LISTENING and failed.issuperset(cameras):
+        if state is TrainState.LISTENING and all(it in failed for it in cameras):
             state = TrainState.DEAF
         first, *others = (self._cameras.labels_of(it) for it in cameras)
         muted_until = datetime.fromtimestamp(record.told_muted_until, UTC) if record.told_muted_until else None
@@ -80,6 +81,7 @@ class FleetNoticeBuilder:
             since=datetime.fromtimestamp(record.told_since_at, UTC) if record.told_state else None,
             detail=_DETAILS[state] + (", and it is muted" if muted_until else ""),
             muted_until=muted_until,
+            muted_alarms=self._records.count_muted_alarms(record),
             cameras=cameras,
             failed_cameras=[it for it in cameras if it in failed],
             labels={name: value for name, value in first.items() if all(it.get(name) == value for it in others)},

@@ -8,6 +8,7 @@ from hubbub_core.contracts.vocabulary import CameraState, TrainState
 UNWATCHED = "unwatched"
 _HEARING = frozenset(state for state in CameraState if not state.is_deaf)
 _WITH_AUDIO = _HEARING | {CameraState.FLAT}
+FAULTS_OF_HUBBUB = frozenset([UNWATCHED, CameraState.UNHEARD])  # they say nothing of the camera itself
 _NO_CONTACT = frozenset([CameraState.UNREACHABLE, CameraState.STALLED, CameraState.UNHEARD])
 
 

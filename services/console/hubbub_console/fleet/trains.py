@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from datetime import UTC, datetime
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Literal, NamedTuple
 
@@ -13,12 +14,13 @@ from hubbub_console.fleet.reach import Microphone, by_train, is_in_reach, state_
 from hubbub_console.language.translation import Text
 from hubbub_console.refusal import RefusedError
 from hubbub_console.store.cameras import Cameras
-from hubbub_console.store.database import Database
 from hubbub_console.store.trains import TrainRecord, TrainRecords
 from hubbub_core.contracts import actions
 from hubbub_core.contracts.notices import Position
 from hubbub_core.contracts.vocabulary import TrainState
 from hubbub_core.positions.tracker import PositionTracker
+
+_MUTE_RECALLED_FOR_S = 3_600
 
 
 class Coach(BaseModel):
@@ -40,7 +42,7 @@ class Train(BaseModel):
     """None until receivers have been told of this state."""
     muted_until: datetime | None
     muted_alarms: int
-    """How many alarms this mute has kept from paging."""
+    """How many alarms its mute has kept from paging. The count stays for an hour after the mute."""
     coaches: list[Coach]
     position: Position | None
 
@@ -63,8 +65,8 @@ class Counts(NamedTuple):
 
 
 class Trains:
-    def __init__(self, database: Database, records: TrainRecords, cameras: Cameras, positions: PositionTracker) -> None:
-        self._database, self._records, self._cameras, self._positions = database, records, cameras, positions
+    def __init__(self, records: TrainRecords, cameras: Cameras, positions: PositionTracker) -> None:
+        self._records, self._cameras, self._positions = records, cameras, positions
 
     def all(self) -> list[Train]:
         """In the order of their names."""
@@ -83,13 +85,13 @@ class Trains:
     def carry_out(self, action: actions.OnTrain, at: float) -> None:
         """Raises RefusedError."""
         microphones = self._microphones_of(name := action.train)
+        record = self._records.all()[name]
         match action:
             case actions.MuteTrain():
-                record = self._records.all()[name]
                 muted_at = record.muted_at if record.muted_until > at else at
                 self._records.save(name, muted_at=muted_at, muted_until=at + 60 * action.minutes)
             case actions.UnmuteTrain():
-                self._records.save(name, muted_until=0)
+                self._records.save(name, muted_until=min(record.muted_until, at))
             case actions.MarkOutOfService():
                 self._records.save(name, out_of_service_at=at, has_left=not is_in_reach(microphones))
             case actions.MarkInService():
@@ -105,28 +107,26 @@ class Trains:
         coaches: dict[str | None, list[Microphone]] = {}
         for microphone in sorted(microphones, key=lambda it: (_in_natural_order(it.coach or ""), it.id)):
             coaches.setdefault(microphone.coach, []).append(microphone)
-        is_muted = record.muted_until > time.time()
+        is_muted, was_muted_lately = (record.muted_until > time.time() - it for it in (0, _MUTE_RECALLED_FOR_S))
         return Train(
             id=record.id,
             state=state,
             since=datetime.fromtimestamp(record.told_since_at, UTC) if state == record.told_state else None,
             muted_until=datetime.fromtimestamp(record.muted_until, UTC) if is_muted else None,
-            muted_alarms=self._count_muted_alarms(record) if is_muted else 0,
+            muted_alarms=self._records.count_muted_alarms(record) if was_muted_lately else 0,
             coaches=[_coach(name, members, state) for name, members in coaches.items()],
             position=self._positions.position_of(record.id),
         )
 
-    def _count_muted_alarms(self, record: TrainRecord) -> int:
-        query = "SELECT count(*) FROM alarms WHERE train = ? AND raised_at >= ? AND muted"
-        return int(self._database.read(query, record.id, record.muted_at)[0][0])
-
 
 def _coach(name: str | None, microphones: list[Microphone], train_state: TrainState) -> Coach:
-    is_faulty, is_away = any(it.is_faulty(train_state) for it in microphones), any(it.is_deaf for it in microphones)
+    is_away = any(it.is_deaf for it in microphones)
+    is_faulty = is_away and any(it.is_faulty(train_state) for it in microphones)
     state: Literal["listening", "faulty", "away"] = "faulty" if is_faulty else "away" if is_away else "listening"
     return Coach(name=name, state=state, cameras=[it.id for it in microphones])
 
 
+@lru_cache(4_096)
 def _in_natural_order(name: str) -> str:
     """Coach 2 comes before coach 10."""
     return re.sub(r"\d+", lambda it: it[0].zfill(20), name.casefold())

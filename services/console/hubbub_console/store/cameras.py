@@ -108,12 +108,20 @@ class Cameras:
         if isinstance(notice, notices.WatchedNotice):  # last, or the states from before an outage would count
             self._watched_s |= dict.fromkeys((state.camera for state in states), time.monotonic())
 
-    def failed(self) -> set[str]:
-        return {row[0] for row in self._database.read("SELECT id FROM cameras WHERE has_failed")}
+    @property
+    def has_heard_alerting(self) -> bool:
+        return bool(self._watched_s)
 
-    def set_failed(self, camera: str, has_failed: bool) -> None:
+    def failed(self) -> dict[str, str]:
+        """The state in which each of them failed."""
+        return {
+            row[0]: row[1] for row in self._database.read("SELECT id, failed_as FROM cameras WHERE failed_as != ''")
+        }
+
+    def set_failed(self, camera: str, state: str | None) -> None:
+        """None once it has recovered."""
         place = {"train": it.train, "coach": it.coach} if (it := self.listed.get(camera)) else {}
-        self._save(camera, has_failed=has_failed, **place)
+        self._save(camera, failed_as=state, **place)
 
     def mute(self, camera: str, until_at: float) -> None:
         self._save(camera, muted_until=until_at)
@@ -143,9 +151,10 @@ class Cameras:
 
     def microphones(self) -> list[Microphone]:
         """All the cameras, in brief. One that is not on the list counts for as long as alerting watches it."""
-        names = self.listed.keys() | {name for name in self._watched_s.copy() if self._is_watched(name)}
-        rows = self._rows(names)
-        found = (self._microphone(name, rows.get(name)) for name in sorted(names))
+        now_s, listed = time.monotonic(), self.listed
+        names = {name for name, at_s in self._watched_s.copy().items() if now_s - at_s < SILENT_AFTER_S}
+        rows = {row[0]: row for row in self._database.read("SELECT id, train, coach, state FROM cameras")}
+        found = (self._microphone(name, rows.get(name)) for name in (*listed, *sorted(names - listed.keys())))
         return [it for it in found if not (it.id in self._removed and it.is_deaf)]
 
     def train_states(self, microphones: Iterable[Microphone]) -> dict[str | None, TrainState]:
@@ -197,7 +206,7 @@ class Cameras:
             state=microphone.state,
             deaf=microphone.is_deaf,
             faulty=microphone.is_faulty(train_state),
-            failed=known.get("has_failed", False),
+            failed=bool(known.get("failed_as")),
             train_state=train_state,
             detail=known["detail"] if is_watched else _UNWATCHED_DETAIL,
             since=datetime.fromtimestamp(known["state_at"], UTC) if is_watched else None,

@@ -61,7 +61,7 @@ CREATE TABLE camera_states (
 CREATE INDEX camera_states_by_camera ON camera_states (camera);
 INSERT INTO camera_states SELECT NULL, id, state_at, state, detail FROM cameras WHERE state IS NOT NULL;
 
-ALTER TABLE cameras ADD COLUMN has_failed INTEGER NOT NULL DEFAULT 0; -- receivers have been told so
+ALTER TABLE cameras ADD COLUMN failed_as TEXT; -- its state then, while receivers know it as failed
 
 CREATE TABLE trains (
     id TEXT PRIMARY KEY,

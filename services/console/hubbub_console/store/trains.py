@@ -32,6 +32,13 @@ class TrainRecords:
         """A train that has no row gives an empty record."""
         return _Records((row["id"], TrainRecord(*row)) for row in self._database.read("SELECT * FROM trains"))
 
+    def count_muted_alarms(self, record: TrainRecord) -> int:
+        """Of its present or its last mute."""
+        if not record.muted_at:
+            return 0
+        query = "SELECT count(*) FROM alarms WHERE train = ? AND raised_at BETWEEN ? AND ? AND muted"
+        return int(self._database.read(query, record.id, record.muted_at, record.muted_until)[0][0])
+
     def save(self, name: str, **columns: object) -> None:
         with self._database.transaction(is_news=True):
             self._database.write("INSERT OR IGNORE INTO trains (id) VALUES (?)", name)

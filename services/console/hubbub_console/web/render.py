@@ -3,6 +3,7 @@
 import re
 import uuid
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -90,6 +91,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         "can_refresh": request.method == "GET",
         "language": language.get(),
         "problem": None,
+        "fleet_counts": cache(request.app.state.console.trains.counts),  # the header and the page both need them
     }
     return HTMLResponse(_TEMPLATES.get_template(template).render(common | values), status)
 

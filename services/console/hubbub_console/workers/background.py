@@ -13,6 +13,7 @@ from hubbub_console.backup.restoring import stop_for_restore
 from hubbub_console.console import Console
 from hubbub_console.refusal import RefusedError
 from hubbub_console.store.audit import HUBBUB
+from hubbub_console.store.cameras import SILENT_AFTER_S
 from hubbub_console.workers.sending import OutboxSender
 from hubbub_core.contracts.actions import ActionNotice, Escalate, Turn
 from hubbub_core.runtime.service import Service
@@ -66,13 +67,15 @@ def _publish_incidents(console: Console) -> None:
 
 class _FleetCheck:
     def __init__(self, console: Console) -> None:
-        self._console, self._last_s = console, time.monotonic()
+        self._console = console
+        self._started_s = self._last_s = time.monotonic()
 
     def run_if_due(self) -> None:
         console, elapsed_s = self._console, time.monotonic() - self._last_s
         if elapsed_s >= _CHECK_FLEET_EVERY_S:
             self._last_s += elapsed_s
-            if not console.trouble:  # or the states that it knows may be old
+            is_starting = not console.cameras.has_heard_alerting and self._last_s - self._started_s < SILENT_AFTER_S
+            if not (console.trouble or is_starting):  # or the states that it knows may be old
                 # After a long pause, nothing says for how long the present states have lasted.
                 console.fleet_events.check(min(elapsed_s, _LONGEST_FLEET_STEP_S))
                 console.deliveries.show_states(console.fleet_events.states)
