@@ -13,10 +13,10 @@ from devstack.commands import Running
 from devstack.process import free_port, http_get, wait_until
 from hubbub.live.driver import LiveRun
 from hubbub.live.inbox import Inbox
-from hubbub.live.standard_output import StandardOutput
 from hubbub_core.audio.samples import to_samples
 from hubbub_core.contracts.events import AudioChunk, StateChanged
 from hubbub_core.contracts.vocabulary import CameraState
+from hubbub_core.delivery.standard_output import StandardOutput
 from hubbub_core.runtime.service import Service
 from hubbub_core.settings.schema import Settings
 from hubbub_ingest.decoding.decode import Captured

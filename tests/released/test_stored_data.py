@@ -20,11 +20,11 @@ from devstack.commands import Running
 from devstack.deployment import WebhookReceiver
 from devstack.process import wait_until
 from hubbub.replay.capture_file import read_capture
-from hubbub_alerting.clips.outbox import ClipOutbox
 from hubbub_alerting.clips.writer import ClipWriter
 from hubbub_alerting.kafka.partition import Partition
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_core.clips.folder import ClipFolder
+from hubbub_core.clips.outbox import ClipOutbox
 from hubbub_core.contracts.events import AudioStopped
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.kafka.publisher import Publisher

@@ -19,9 +19,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from devstack.console import logged_in
 from devstack.process import free_port, http_get, wait_until
-from hubbub.live.standard_output import line_of
 from hubbub_core.contracts.actions import ActionNotice
 from hubbub_core.contracts.events import AudioChunk, Tick, Utterance
+from hubbub_core.delivery.standard_output import line_of
 from hubbub_core.kafka.cluster import partitions_of
 from hubbub_core.kafka.publisher import Publisher
 from hubbub_core.kafka.topics import Lane, Topic

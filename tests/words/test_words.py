@@ -14,10 +14,10 @@ import hubbub
 from devstack.audio import DEMO_KINDS, noise, write_audio
 from devstack.voices import carriage, piper
 from hubbub.live import driver as live
-from hubbub.live.standard_output import StandardOutput, line_of
 from hubbub.models import load_recogniser
 from hubbub_core.contracts.events import Utterance
 from hubbub_core.contracts.kinds import WORD_KINDS, Kind
+from hubbub_core.delivery.standard_output import StandardOutput, line_of
 from hubbub_core.runtime.service import Service
 from hubbub_core.settings.schema import Settings
 from hubbub_core.settings.words import WordSettings

@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 
-from hubbub_alerting.clips.outbox import ClipOutbox
 from hubbub_alerting.clips.writer import ClipWriter
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_core.clips.cutting import Media, clip_range
 from hubbub_core.clips.folder import ClipFolder
+from hubbub_core.clips.outbox import ClipOutbox
 from hubbub_core.clips.recent_media import RecentMedia
 from hubbub_core.contracts.events import AudioChunk, ClipDue
 from hubbub_core.contracts.notices import AlarmNotice, HealthNotice
@@ -31,13 +31,7 @@ class LocalClips:
         service: Service,
         tell: Callable[[AlarmNotice | HealthNotice], None],
     ) -> None:
-        settings, self._policy, self._media, self._state, self._service = (
-            policy.settings.clips,
-            policy,
-            media,
-            state,
-            service,
-        )
+        settings, self._media, self._state, self._service = policy.settings.clips, media, state, service
         if any(map(policy.may_store_audio, policy.expected)):
             make_private_folder(settings.folder, "clips folder")
         self._writer = ClipWriter(policy, ClipFolder(settings.folder), ClipOutbox(settings.outbox), service, tell)

@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 from hubbub.live.clips import LocalClips
@@ -19,7 +20,7 @@ from hubbub_core.audio.samples import to_samples
 from hubbub_core.clips.cutting import Media
 from hubbub_core.clips.recent_media import RecentMedia
 from hubbub_core.contracts.actions import ActionNotice
-from hubbub_core.contracts.events import AudioEvent, AudioStopped, StateChanged, Tick, Utterance
+from hubbub_core.contracts.events import AudioEvent, AudioStopped, BlockEvent, StateChanged, Tick, Utterance
 from hubbub_core.contracts.notices import PULSE_EVERY_S
 from hubbub_core.contracts.vocabulary import CameraState
 from hubbub_core.delivery.output import Output, Receiver
@@ -39,20 +40,22 @@ from hubbub_vad.stage import VadStage
 
 _LAST_AUDIO_S, _LAST_DELIVERIES_S = 1, 2  # how long a stop waits for each
 
+_Results = list[MonitorEvent | Utterance]
+
 
 class LiveRun:
-    """One thread analyses and decides. It waits for no output, no disk and no database."""
+    """One thread gates and decides, and another runs the models. They wait for no output, disk or database."""
 
     def __init__(self, settings: Settings, service: Service, outputs: Sequence[Output] = ()) -> None:
         model, self._service = Model.load(settings.profile), service
         self._policy = policy = CameraPolicy(settings, model.profile)
         self._words = WordsThread(load_recogniser(settings.words)) if settings.words.enabled else None
         picker = UtterancePicker(settings.words.budget_s_per_minute, lambda it: policy.rules(it).speech.word_kinds)
-        self._vad, self._ser = (
-            VadStage.of(model.profile),
-            SerStage(model.profile, model.backend, picker if self._words else None),
-        )
+        self._vad = VadStage.of(model.profile)
+        self._ser = SerStage(model.profile, model.backend, picker if self._words else None)
         self.inbox, self._meters, self._media = Inbox(len(policy.expected), service), LevelMeters(), RecentMedia()
+        self._ser_thread = ThreadPoolExecutor(1, "ser")
+        self._unfinished: tuple[Sequence[Input], Future[_Results]] | None = None
         self._capture: Capture | None = None
         self.console = LocalConsole(policy, self._media) if settings.console.enabled else None
         outputs = [*outputs, *_receivers(settings), *filter(None, [self.console]), LocalActions(self._obey)]
@@ -129,13 +132,14 @@ class LiveRun:
                 if time.monotonic() >= tick_due_s:
                     tick_due_s = time.monotonic() + PULSE_EVERY_S
                     self.inbox.put([Tick(PULSE_EVERY_S)])
-                self._process(self.inbox.take(timeout_s=0.25))
+                self._process(self.inbox.take(timeout_s=0 if self._unfinished else 0.25))
             deadline_s = time.monotonic() + 2 * _LAST_AUDIO_S
             if self._capture:
                 self._capture.join(_LAST_AUDIO_S)
             while time.monotonic() < deadline_s and (events := self.inbox.take(timeout_s=0)):
                 self._process(events)
             self._process([AudioStopped(*it) for it in self._meters.heard_until.items()])
+            self._process([])
             if self._words:
                 self._words.finish()
                 self._process([])
@@ -144,10 +148,30 @@ class LiveRun:
             has_finished.set()
 
     def _process(self, events: Sequence[Input]) -> None:
-        self._meters.hear(it for it in events if not isinstance(it, Tick))
+        """Hands these events to the models, and meanwhile decides on those of the call before."""
+        with SHORT_CALLS:
+            self._meters.hear(it for it in events if not isinstance(it, Tick))
+            blocks = self._vad.process_each([it for it in events if isinstance(it, AudioEvent)])
+        earlier, self._unfinished = self._unfinished, None
+        if events:
+            self._unfinished = events, self._ser_thread.submit(self._score, events, blocks)
+        self._finish(earlier[0] if earlier else (), earlier[1].result() if earlier else [])
+
+    def _score(self, events: Sequence[Input], blocks: Sequence[Sequence[BlockEvent]]) -> _Results:
+        """Each audio event gives way to its scores. The blocks of all cameras share the model calls."""
+        scores, blocks_of = iter(self._ser.process_each([it for each in blocks for it in each])), iter(blocks)
+        results: _Results = []
+        for event in events:
+            if isinstance(event, AudioEvent):
+                results += (it for _ in next(blocks_of) for it in next(scores))
+            elif isinstance(event, StateChanged | Tick):
+                results.append(event)
+        return results
+
+    def _finish(self, events: Sequence[Input], results: _Results) -> None:
         for chunk in (it for it in events if isinstance(it, Media) and self._policy.may_store_audio(it.camera)):
             self._media.add(chunk)
-        for event in (*self._score(events), *(self._words.take() if self._words else ())):
+        for event in (*results, *(self._words.take() if self._words else ())):
             if not isinstance(event, Utterance):
                 self._decide(event)
             elif self._words:
@@ -160,24 +184,14 @@ class LiveRun:
             if self.console:
                 self.console.pulses += (self._meters.read(), watched)
 
-    def _score(self, events: Sequence[Input]) -> Iterator[MonitorEvent | Utterance]:
-        """In the order of the events. The blocks of all cameras share the model calls."""
-        with SHORT_CALLS:
-            blocks = self._vad.process_each([it for it in events if isinstance(it, AudioEvent)])
-        scores, blocks_of = iter(self._ser.process_each([it for each in blocks for it in each])), iter(blocks)
-        for event in events:
-            if isinstance(event, AudioEvent):
-                yield from (it for _ in next(blocks_of) for it in next(scores))
-            elif isinstance(event, StateChanged | Tick):
-                yield event
-
     def _decide(self, event: MonitorEvent) -> None:
         for camera in self._monitors.concerned_by(event):
             notices, orders = self._monitors.take(camera, event)
             if not (monitor := self._monitors.get(camera)):
                 self._state.put(f"camera/{camera}", None)
-                for holder in (self._vad, self._ser, self._media):
-                    holder.forget(camera)
+                self._vad.forget(camera)
+                self._media.forget(camera)
+                self._ser_thread.submit(self._ser.forget, camera)
             elif notices or orders or monitor.state.present.clips.waiting or isinstance(event, Tick):
                 with self._state.lock:  # after a crash, the state and what it led to must agree
                     for notice in notices:

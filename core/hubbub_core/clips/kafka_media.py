@@ -1,11 +1,12 @@
 """Reads a camera's audio and video back from Kafka, which keeps them for half an hour."""
 
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import ConsumerRecord
 from kafka.errors import KafkaError
 
 from hubbub_core.audio.samples import to_seconds
@@ -30,7 +31,7 @@ class MediaRequest:
 
 class KafkaMedia:
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self._idle = cluster, list[KafkaConsumer]()
 
     def read(self, camera: str, start_sample: int, end_sample: int) -> list[Media]:
         request = MediaRequest(spooled_name(camera), start_sample, end_sample)  # so it reads all that has come since
@@ -42,8 +43,7 @@ class KafkaMedia:
         audio = TopicPartition(self._cluster.topics.name(Topic.AUDIO, lane), partition)
         video = TopicPartition(self._cluster.topics.name(Topic.VIDEO), partition)
         try:
-            # A fetch at the end of a partition waits this long, and the next request waits behind it.
-            with closing(self._cluster.consumer(fetch_max_wait_ms=50)) as consumer:
+            with self._borrow_consumer() as consumer:
                 if offset is None:
                     since_s = min(time.time(), *(to_seconds(it.start_sample) for it in requests)) - _CLOCK_MARGIN_S
                     offset = offset_at(consumer, audio, int(1_000 * since_s))
@@ -54,17 +54,39 @@ class KafkaMedia:
         except KafkaError as error:
             raise OSError(f"Kafka: {error}") from None
 
+    @contextmanager
+    def _borrow_consumer(self) -> Iterator[KafkaConsumer]:
+        """Connecting costs as much as reading a clip, so one consumer is kept. One that has failed is not."""
+        with ExitStack() as unless_kept:
+            try:
+                consumer = self._idle.pop()
+            except IndexError:
+                # A fetch at the end of a partition waits this long, and the next request waits behind it.
+                consumer = self._cluster.consumer(fetch_max_wait_ms=50)
+            unless_kept.callback(consumer.close)
+            yield consumer
+            if not self._idle:
+                unless_kept.pop_all()
+                self._idle.append(consumer)
+
     def _scan(self, consumer: KafkaConsumer, place: TopicPartition, start: int, wanted: Sequence[MediaRequest]) -> int:
         """Returns when the first message that it read had reached Kafka, in Unix ms, or 0."""
         first_ms, unanswered = 0, list(wanted)
-        for record in read_to_end(consumer, {place: start}):
-            first_ms, camera = first_ms or record.timestamp, camera_of((record.key or b"").decode(errors="replace"))
-            for request in [it for it in unanswered if camera_of(it.stream) == camera]:
-                with suppress(BadMessageError):  # vad has already set it aside
-                    if isinstance(it := decode(record.value, *self._cluster.topics.identify(place.topic)).event, Media):
-                        request.media += [it] if is_needed(it, request.start_sample, request.end_sample) else []
-                        if it.camera == request.stream and it.end_sample >= request.end_sample:
-                            unanswered.remove(request)
-            if not unanswered:
-                break
+        keys = {name.encode() for it in wanted for name in (camera_of(it.stream), spooled_name(camera_of(it.stream)))}
+        with closing(read_to_end(consumer, {place: start})) as records:
+            for record in records:
+                first_ms = first_ms or record.timestamp
+                if record.key in keys:
+                    unanswered = [it for it in unanswered if not self._take(record, it)]
+                if not unanswered:
+                    break
         return first_ms
+
+    def _take(self, record: ConsumerRecord, request: MediaRequest) -> bool:
+        """Returns whether that completes the request."""
+        if camera_of(record.key.decode()) == camera_of(request.stream):
+            with suppress(BadMessageError):  # vad has already set it aside
+                if isinstance(it := decode(record.value, *self._cluster.topics.identify(record.topic)).event, Media):
+                    request.media += [it] if is_needed(it, request.start_sample, request.end_sample) else []
+                    return it.camera == request.stream and it.end_sample >= request.end_sample
+        return False

@@ -30,6 +30,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         self.owned: Collection[TopicPartition] = ()
         self._cluster, self._service, self._begin = cluster, service, begin
         self._answered_s = time.monotonic()
+        self._loss_count, self._was_rebalanced = 0, False
         self._join()
 
     def poll(self, wait_s: float = 0.5, most: int | None = None) -> list[ConsumerRecord]:

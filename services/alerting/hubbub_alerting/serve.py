@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from hubbub_alerting.clips.outbox import ClipOutbox
 from hubbub_alerting.kafka.agent import Agent
 from hubbub_alerting.kafka.clip_orders import ClipOrders
-from hubbub_alerting.kafka.webhooks import keep_queueing
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_core.clips.bucket import ClipBucket
+from hubbub_core.clips.outbox import ClipOutbox
+from hubbub_core.delivery.from_topics import keep_queueing
 from hubbub_core.delivery.queue import DeliveryQueue
 from hubbub_core.delivery.receivers import FROM_ALERTING, receivers_of
 from hubbub_core.errors import SettingsError

@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from hubbub.cli.flags import settings_with_flags
 from hubbub.live.driver import LiveRun
-from hubbub.live.standard_output import StandardOutput
+from hubbub_core.delivery.standard_output import StandardOutput
 from hubbub_core.errors import HubbubError, SettingsError
 from hubbub_core.runtime.logs import configure_logging
 from hubbub_core.runtime.probes import start_service

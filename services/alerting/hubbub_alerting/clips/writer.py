@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import structlog
 
-from hubbub_alerting.clips.outbox import ClipOutbox, CutClip
 from hubbub_alerting.notice_builder import NoticeBuilder
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_core.clips.cutting import Media, cut_clip
 from hubbub_core.clips.encoding import encode_clip
+from hubbub_core.clips.outbox import ClipOutbox, CutClip
 from hubbub_core.clips.store import ClipStore
 from hubbub_core.contracts.events import AlarmRaised, ClipDue
 from hubbub_core.contracts.notices import AlarmNotice, HealthNotice

@@ -8,11 +8,11 @@ from itertools import islice
 from kafka import OffsetAndMetadata, TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
-from hubbub_alerting.clips.outbox import ClipOutbox
 from hubbub_alerting.clips.writer import ClipWriter
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_core.clips.cutting import clip_range
 from hubbub_core.clips.kafka_media import KafkaMedia, MediaRequest
+from hubbub_core.clips.outbox import ClipOutbox
 from hubbub_core.clips.store import ClipStore
 from hubbub_core.contracts.events import ClipDue
 from hubbub_core.contracts.notices import LIVE_SOURCE, Notice
@@ -34,10 +34,8 @@ class ClipOrders:
         self, cluster: Cluster, service: Service, policy: CameraPolicy, store: ClipStore, outbox: ClipOutbox
     ) -> None:
         self._cluster, self._service, self._outbox = cluster, service, outbox
-        self._publisher, self._writer = (
-            Publisher(cluster, service),
-            ClipWriter(policy, store, outbox, service, self._tell),
-        )
+        self._publisher, self._media = Publisher(cluster, service), KafkaMedia(cluster)
+        self._writer = ClipWriter(policy, store, outbox, service, self._tell)
         self._orders: deque[ConsumerRecord] = deque()
         self._done: dict[TopicPartition, OffsetAndMetadata] = {}
         metrics.CLIPS_WAITING.set_function(lambda: len(self._orders) + self._writer.waiting)
@@ -78,7 +76,7 @@ class ClipOrders:
                 wanted.append((due, MediaRequest(due.camera, *clip_range(due)), message.audio_offset or 0))
         if wanted:
             arguments = [it[1] for it in wanted], lane, place.partition, min(it[2] for it in wanted)
-            self._service.retry("kafka", lambda: KafkaMedia(self._cluster).answer(*arguments), OSError)
+            self._service.retry("kafka", lambda: self._media.answer(*arguments), OSError)
         for due, request, _ in wanted:
             replay_id, camera = split_name(camera_of(due.camera), lane)
             self._writer.write(replace(due, alarm=replace(due.alarm, camera=camera)), request.media, replay_id)

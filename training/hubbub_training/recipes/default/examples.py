@@ -31,7 +31,7 @@ _ENOUGH_TO_NAME_SAMPLES = to_samples(0.1)
 
 def has_samples(scenes: NDArray[np.intp]) -> NDArray[np.bool_]:
     """The verifier learns from every second scene, because embedding one costs twice as much as mixing it."""
-    return scenes % 2 == 0
+    return np.asarray(scenes % 2 == 0)
 
 
 class SceneFiles:
