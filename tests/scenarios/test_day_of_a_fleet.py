@@ -1,7 +1,7 @@
 """A day of a metro with 120 trains and 800 microphones, in quick time, under `run` and under `serve`.
 
 A script stands in for the cameras and the models. All else is real: the list, alerting, the console, the feed's
-reader, Mosquitto, and under `serve` Kafka and MinIO.
+reader, Mosquitto, and under `serve` Kafka, MinIO and two replicas of alerting that share each train.
 """
 
 import json
@@ -111,12 +111,15 @@ def test_a_day_of_a_fleet(request, tmp_path, how):
         settings |= {"webhooks": [centre.settings, chat.settings], "mqtt": [broker.settings]}
         if how == "run":
             driver = stack.enter_context(closing(Run(tmp_path, **settings).start()))
-            processes, desk = [driver], driver.desk
+            alerting, processes, desk = [driver], [driver], driver.desk
         else:
+            settings |= request.getfixturevalue("servers").settings(prefix="day", partitions=3)
             deployment = stack.enter_context(request.getfixturevalue("deploy")(**settings))
+            second = deployment.add("alerting", "second")
             driver = stack.enter_context(closing(Serve(deployment)))
-            assert {deployment.cluster.partition_of(f"{IN_TUNNEL}-{coach}") for coach in range(1, 8)} == {0, 1}
-            processes = list(deployment.start("console").replicas.values())
+            second.wait_until_ready()
+            assert len({deployment.cluster.partition_of(f"{IN_TUNNEL}-{coach}") for coach in range(1, 8)}) == 3
+            alerting, processes = [driver, second], list(deployment.start("console").replicas.values())
             desk = logged_in(deployment.console_url, deployment.first_password()).as_program("desk")
         stack.enter_context(closing(metro)).start(driver)
         assert (len(desk.api("trains")), len(desk.api("cameras"))) == (120, 800)
@@ -148,7 +151,7 @@ def test_a_day_of_a_fleet(request, tmp_path, how):
         # An incident, while another train is muted and the feed has stopped answering.
         desk.act("mute_train", train=MUTED, minutes=30).raise_for_status()
         assert told(1) == [("train.state", MUTED, "listening")]
-        wait_until(lambda: '"mute_train"' in driver.log(), log)
+        wait_until(lambda: all('"mute_train"' in it.log() for it in alerting), log)
         feed.answers["/vehicles"] = lambda _: threading.Event().wait(30)
         metro.scream(f"{MUTED}-1")
         metro.scream(f"{ALARMING}-3")

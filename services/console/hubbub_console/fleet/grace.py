@@ -31,8 +31,8 @@ class GraceTimers:
     ) -> bool:
         """Deaf time adds up, and heard time takes it away again. It stands still while the train is away.
 
-        So neither frequent tunnels nor a moment of sound after each reconnection hide a broken microphone. `failed_as` is
-        the state in which the camera has already failed.
+        So neither frequent tunnels nor a moment of sound after each reconnection hide a broken microphone.
+        `failed_as` is the state in which the camera has already failed.
         """
         had_failed, is_faulty = failed_as is not None, microphone.is_faulty(train_state)
         if failed_as in FAULTS_OF_HUBBUB and microphone.is_deaf and not is_faulty:
