@@ -59,7 +59,10 @@ x-service: &service
       target: /etc/hubbub/hubbub.yaml
   healthcheck:
     <<: *health
-    test: [CMD, python, -c, "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9400); c.request('GET', '/readyz'); r = c.getresponse(); assert r.status == 200, r.read()"]
+    # As one string, because Podman splits the items of a list at each space.
+    test: >-
+      python -c "import http.client as h; c = h.HTTPConnection('127.0.0.1', 9400); c.request('GET', '/readyz');
+      r = c.getresponse(); assert r.status == 200, r.read()"
 
 services:
   ingest:

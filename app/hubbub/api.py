@@ -216,7 +216,7 @@ def _choice(choices: type[_Choice], word: str) -> _Choice:
 
 def _channels(samples: ArrayLike) -> np.ndarray:
     array = np.asarray(samples)
-    if array.dtype.kind != "f" and array.dtype.name not in ("uint8", "int16", "int32"):
+    if array.dtype.kind != "f" and array.dtype.str[1:] not in ("u1", "i2", "i4"):
         raise UnreadableAudioError(f"samples must be floats, uint8, int16 or int32, not {array.dtype.name}")
     if array.ndim not in (1, 2):
         raise UnreadableAudioError(f"samples must have one or two dimensions, not {array.ndim}")

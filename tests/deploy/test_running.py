@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import subprocess
 import sys
 from urllib.parse import urlencode
@@ -47,7 +48,7 @@ def test_the_simulated_camera_of_compose_raises_an_alarm_with_video(running):
 
 def test_the_health_check_of_compose_and_the_chart_s_test_tell_well_from_ill(running):
     project = json.loads(call("docker-compose", "config", "--format", "json", cwd=ROOT).stdout)
-    check = project["services"]["vad"]["healthcheck"]["test"][-1]
+    check = shlex.split(project["services"]["vad"]["healthcheck"]["test"][-1])[-1]
     chart_test = rendered(*FULL)["Pod", "test"]["spec"]["containers"][0]["command"][-1]
 
     def statuses(port):

@@ -3,7 +3,6 @@
 import io
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image
 
 from hubbub_core.audio.samples import Floats
@@ -11,6 +10,8 @@ from hubbub_core.audio.samples import Floats
 
 def spectrogram_jpeg(power: Floats) -> bytes:
     """(column, band), over the 65 dB below its loudest."""
+    from matplotlib import colormaps  # slow to import
+
     picture = io.BytesIO()
     level_db = 10 * np.log10(power.T + 1e-12)
     loudest_db = max(float(np.quantile(level_db, 0.999)), -70)

@@ -77,8 +77,12 @@ _TEMPLATES.filters |= {
     "kind": lambda kind: translated(labels.KINDS.get(kind, kind)),
 }
 _TEMPLATES.globals |= {"kinds": list(Kind), "longest_note": LONGEST_NOTE, "labels": labels, "languages": LANGUAGES}
-for _name in _TEMPLATES.list_templates():  # now, rather than while an operator waits
-    _TEMPLATES.get_template(_name)
+
+
+def compile_templates() -> None:
+    """So that no operator waits for it."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:

@@ -9,6 +9,7 @@ import uvicorn
 from hubbub_console.console import Console
 from hubbub_console.store.accounts import FIRST_USER
 from hubbub_console.web.app import make_app
+from hubbub_console.web.render import compile_templates
 from hubbub_core.errors import SettingsError
 from hubbub_core.runtime.service import Service
 from hubbub_core.settings.servers import ConsoleSettings
@@ -48,6 +49,7 @@ def start_web(console: Console, service: Service, *, any_port_will_do: bool = Fa
         serving.result()
 
     service.start("web", lambda: asyncio.run(serve()))
+    service.start("templates", compile_templates, may_end=True)
     log.info("console", url=url)
     if password := console.accounts.make_first_user():
         log.warning("first login, shown only this once", url=url, user=FIRST_USER, password=password)
