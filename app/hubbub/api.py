@@ -93,9 +93,10 @@ def _analyze_files(plan: Plan, config: AnalysisConfig) -> list[Alarm]:
     total, is_one_file = Findings(skipped=plan.skipped, failures=plan.failures), sum(map(len, plan.series)) == 1
     for series in plan.series:
         total.add(SeriesAnalysis(config, survives_bugs=not is_one_file).run(series))
+    skipped = [skipped_note(total.skipped)] if total.skipped else []
     if not total.file_count:
-        raise UnreadableAudioError(total.failures[0] if total.failures else skipped_note(total.skipped))
-    for warning in (*total.failures, *plan.warnings, *total.warnings):
+        raise UnreadableAudioError([*total.failures, *skipped][0])
+    for warning in (*total.failures, *plan.warnings, *total.warnings, *skipped):
         warnings.warn(str(warning), AudioWarning, stacklevel=3)
     return total.alarms
 

@@ -137,6 +137,8 @@ IN_UTC = {"creation_time": "2027-07-04T06:15:30Z"}
         ("a.mp4", IN_UTC, (), "06:15:38.000+00:00", ""),
         ("a.mkv", IN_UTC, MADRID, "08:15:38.000+02:00", ""),
         ("a.flac", {"date": "2027-07-04T08:15:30+02:00"}, (), "08:15:38.000+02:00", ""),
+        ("a.flac", {"date": "2027-07-04 06:15:30 UTC"}, MADRID, "08:15:38.000+02:00", ""),
+        ("20270704_081516.mp4", IN_UTC, MADRID, "08:15:24.000+02:00", ""),  # it was tagged at its end
         ("a.flac", {"date": "2027-07-04"}, (), None, ""),
         ("a.mp4", {"creation_time": "2000-01-01T00:00:09Z"}, (), None, ""),
         ("a.wav", BWF | {"time_reference": str(int(29_730.25 * RATE))}, MADRID, "08:15:38.250+02:00", ""),
@@ -189,6 +191,9 @@ def test_a_wrong_option_gets_one_line(hubbub_cli, flags, says):
         (["cam1_9 cam1_10", "cam1_12", "cam2_1 cam2_2"], None),
         (["0001_ch1 0002_ch1", "0001_ch2 0002_ch2"], None),
         (["cam1", "cam2", "ride"], None),
+        (["2027-01-04_08/20270104_085900 2027-01-04_09/20270104_090000"], None),
+        (["t1/a_20270104_0800 t1/a_20270104_0801", "t2/a_20270104_0800"], "{camera}_%Y%m%d_%H%M"),
+        (["2027-01-04/08/a/59.00 2027-01-04/09/a/00.00", "2027-01-04/09/b/00.00"], "%F/%H/{camera}/%M.%S"),
         (["a_20270104_080000_f3x a_20270104_080100_b7y", "b_20270104_080000_c1z"], "{camera}_%Y%m%d_%H%M%S"),
     ],
 )
@@ -228,7 +233,15 @@ def test_a_short_gap_is_bridged_and_told_and_a_long_one_is_not_joined(scream, hu
 def test_audio_is_not_left_out_because_a_start_time_claims_an_overlap(scream):
     save("x/20270104_080000.wav", noise(20))
     save("x/20270104_080005.wav", scream)
-    assert [(it.file, it.start_s) for it in hubbub.analyze("x", join=True)] == [("x/20270104_080005.wav", 8)]
+    with pytest.warns(hubbub.AudioWarning, match="not joined: it begins 15 s before"):
+        assert [(it.file, it.start_s) for it in hubbub.analyze("x", join=True)] == [("x/20270104_080005.wav", 8)]
+
+
+def test_segments_that_are_all_tagged_with_the_time_of_the_export_can_be_joined_by_their_counter(scream, hubbub_cli):
+    for name, start_s, end_s in (("x/a1.mkv", 0, 9), ("x/a2.mkv", 9, 14)):
+        save(name, seconds(scream, start_s, end_s), "flac", **IN_UTC)
+    assert "give --start-from name" in hubbub_cli("analyze", "x", "--join").err
+    assert [(it.end_s, it.start_time) for it in hubbub.analyze("x", join=True, start_from="name")] == [(11, None)]
 
 
 @settings(max_examples=5)

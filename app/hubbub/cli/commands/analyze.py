@@ -55,13 +55,13 @@ def analyze_plan(options: Namespace, plan: Plan) -> int:
         for alarm in outcome.findings.alarms if options.json else []:
             print(json.dumps(alarm.as_dict()), flush=True)
 
-    if total.skipped and (total.file_count or plan.series):
+    if total.skipped:
         complain(skipped_note(total.skipped))
     if total.file_count and not (options.json or options.scores or options.csv == _STANDARD_OUTPUT):
         _print_table(total, is_joined=getattr(options, "join", False))
     if options.csv == _STANDARD_OUTPUT:
         sys.stdout.buffer.write(alarms_as_csv(total.alarms))
-    elif options.csv:
+    elif options.csv and total.file_count:  # an empty one would pass for a quiet day
         write_durably(options.csv, alarms_as_csv(total.alarms))
     if job.report:
         job.report.write(options.report, sections, total)

@@ -45,10 +45,8 @@ class Recording:
         self, segment: Segment, start: Start | None, pieces: Iterator[Captured]
     ) -> tuple[bool, Iterator[Captured]]:
         """Adds the file if it follows on. Returns whether it does, and the pieces that are then to be heard."""
-        last, end_sample = self.files[-1], self.microphones.end_sample
-        gap_s, repeated = 0.0, 0
-        if start and last.start:
-            gap_s = start.unix_s - last.start.unix_s - last.seconds_at(end_sample)
+        end_sample, gap_s, repeated = self.microphones.end_sample, self.gap_before_s(start), 0
+        if start and self.files[-1].start:
             if not -LONGEST_OVERLAP_S - _ROUNDING_S <= gap_s <= LONGEST_JOINED_GAP_S:
                 return False, pieces
             if gap_s < _ROUNDING_S:
@@ -57,6 +55,15 @@ class Recording:
                 return False, pieces
         self.files.append(JoinedFile(segment, start, end_sample, repeated, gap_s if gap_s > _ROUNDING_S else 0))
         return True, _without_first(repeated, pieces)
+
+    def gap_before_s(self, start: Start | None) -> float:
+        """From its end to that start: negative for an overlap, and 0 if either time is unknown."""
+        last = self.files[-1]
+        return (
+            start.unix_s - last.start.unix_s - last.seconds_at(self.microphones.end_sample)
+            if start and last.start
+            else 0
+        )
 
     def file_at(self, sample: int) -> JoinedFile:
         return self.files[max(bisect_right(self.files, sample, key=lambda it: it.first_sample) - 1, 0)]

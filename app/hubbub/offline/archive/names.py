@@ -104,7 +104,7 @@ def read_names(paths: Sequence[Path], pattern: re.Pattern[str] | None) -> list[N
         if not _look_like_counters([it.start for it in series.values() if it.start]):
             for index, guess in series.items():
                 facts[index] = guess
-    return [it or NameFacts(_OTHER_TIMES.sub(_BLANK, text)) for it, text in zip(facts, texts, strict=True)]
+    return [it or NameFacts(_without_times(text, None)) for it, text in zip(facts, texts, strict=True)]
 
 
 def _read_name(text: str, pattern: re.Pattern[str] | None) -> NameFacts | None:
@@ -112,7 +112,8 @@ def _read_name(text: str, pattern: re.Pattern[str] | None) -> NameFacts | None:
         usual = _read_name(text, None)
         start = _start(match) or (usual.start if usual else None)
         camera = match.groupdict().get("camera")
-        series = f"{camera}/{Path(text).suffix}" if camera else _series(match, start)
+        folder = _without_times(text[: text.rfind("/", 0, match.start()) + 1], start)  # each train may have a cam1
+        series = f"{folder}{camera}/{Path(text).suffix}" if camera else _series(match, start)
         return NameFacts(series, start, is_from_pattern=True)
     return next((facts for form in _USUAL_FORMS if (facts := _facts(form.search(text)))), None)
 
@@ -143,8 +144,12 @@ def _series(match: re.Match[str], start: datetime | None) -> str:
     text = match.string
     for first, end in sorted((match.span(name) for name, value in match.groupdict().items() if value), reverse=True):
         text = f"{text[:first]}{_BLANK}{text[end:]}"
+    return _without_times(text, start)
+
+
+def _without_times(text: str, start: datetime | None) -> str:
     text = _OTHER_TIMES.sub(_BLANK, text)
-    return text.replace(f"{_BLANK}/{start:%H}/", f"{_BLANK}/") if start else text  # a folder for each hour
+    return re.sub(f"{_BLANK}[-_T/]{start:%H}/", f"{_BLANK}/", text) if start else text  # a folder for each hour
 
 
 def _look_like_counters(times: list[datetime]) -> bool:

@@ -3,7 +3,6 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import tzinfo
 from pathlib import Path
@@ -44,8 +43,9 @@ class Segment:
 
     def start(self, file: AudioFile | None) -> Start | None:
         """Without the open file, only its name counts."""
-        tagged = file.tagged_start() if file else None
-        return self.settled_start or choose_start(self.facts, tagged, self.options.time_zone, self.options.start_from)
+        tagged, duration_s = (file.tagged_start(), file.duration_s or 0) if file else (None, 0)
+        options = self.options
+        return self.settled_start or choose_start(self.facts, tagged, duration_s, options.time_zone, options.start_from)
 
 
 @dataclass(slots=True)
@@ -111,11 +111,12 @@ def _came_twice(start: Start | None) -> bool:
 def _settle_starts(camera: Sequence[Segment]) -> None:
     found: list[tuple[Segment, Start, float]] = []
     for segment in (it for it in camera if os.path.isfile(it.path)):  # noqa: PTH113 - a pipe can be read only once
-        segment.settled_start = segment.start(None)
-        with suppress(UnreadableAudioError), AudioFile(segment.path) as file:  # its analysis will say what is wrong
-            segment.settled_start = None
-            segment.settled_start = segment.start(file)
+        try:
+            with AudioFile(segment.path) as file:
+                segment.settled_start = segment.start(file)
             found += [(segment, segment.settled_start, file.duration_s or 0)] if segment.settled_start else []
+        except UnreadableAudioError:  # its analysis will say what is wrong
+            segment.settled_start = segment.start(None)
     for hour in {int(start.unix_s // 3_600) for _, start, _ in found if _came_twice(start)}:
         near = [it for it in found if abs(it[1].unix_s - 3_600 * hour) < _NEAR_THE_REPEATED_HOUR_S]
         starts = settle_repeated_hour([it[1] for it in near], [it[2] for it in near], LONGEST_JOINED_GAP_S)

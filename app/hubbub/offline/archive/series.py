@@ -97,15 +97,17 @@ class SeriesAnalysis:
 
     def _hear(self, segment: Segment, start: Start | None, track: int, pieces: Iterator[Captured]) -> None:
         if recording := self._open.get(track):
+            gap_s, last = recording.gap_before_s(start), recording.files[-1].segment
             is_joined, pieces = recording.join(segment, start, pieces)
             if not is_joined:
                 self._finish([track])
-            elif track == 1:
-                self._findings.join_count += 1
-                if gap_s := recording.files[-1].gap_s:
-                    self._findings.warnings.append(
-                        FileWarning(segment.path, f"{gap_s:.1f} s before it were not recorded")
-                    )
+            if track == 1:
+                self._findings.join_count += is_joined
+                if is_joined and recording.files[-1].gap_s:
+                    self._warn(segment, f"{gap_s:.1f} s before it were not recorded")
+                elif not is_joined and gap_s < 0:
+                    advice = "" if segment.facts.start else ". If their tags are wrong, give --start-from name"
+                    self._warn(segment, f"not joined: it begins {-gap_s:.0f} s before {last.path.name} ends{advice}")
         if track not in self._open:
             self._open[track] = Recording(self.config, JoinedFile(segment, start), track, clips=self.clips)
             self._warned[track] = set()
@@ -121,12 +123,13 @@ class SeriesAnalysis:
             if isinstance(event, AlarmEnded):
                 self._findings.alarms.append(recording.alarm(event))
             self.on_event(recording, event)
-        warned, path = self._warned[recording.track], recording.files[-1].segment.path
+        warned, prefix = self._warned[recording.track], f"track {recording.track}: " * (recording.track > 1)
         for text in (it for it in recording.microphones.warnings if it not in warned):
             warned.add(text)
-            self._findings.warnings.append(
-                FileWarning(path, text if recording.track == 1 else f"track {recording.track}: {text}")
-            )
+            self._warn(recording.files[-1].segment, prefix + text)
+
+    def _warn(self, segment: Segment, text: str) -> None:
+        self._findings.warnings.append(FileWarning(segment.path, text))
 
 
 def skipped_note(paths: Sequence[Path]) -> str:

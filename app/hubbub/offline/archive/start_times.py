@@ -46,7 +46,7 @@ def parse_zone(text: str) -> tzinfo:
 
 
 def choose_start(
-    name: NameFacts, tagged: datetime | None, zone: tzinfo | None, source: StartSource | None
+    name: NameFacts, tagged: datetime | None, duration_s: float, zone: tzinfo | None, source: StartSource | None
 ) -> Start | None:
     """The name wins a disagreement, because copying or exporting a recording often resets its tags."""
     by_name = _in_zone(name.start, zone) if name.start and source != "tag" else None
@@ -57,7 +57,8 @@ def choose_start(
         for name_s, tag_s in product(by_name.readings_unix_s, by_tag.readings_unix_s):
             if abs(name_s - tag_s) <= _AGREE_WITHIN_S:
                 return Start(tag_s if 0 <= tag_s - name_s < 1 else name_s, by_name.zone)  # a name is cut to seconds
-    if name.is_from_pattern or abs(by_name.unix_s - by_tag.unix_s) <= _AGREE_WITHIN_S:
+    is_agreed = any(abs(by_name.unix_s + it - by_tag.unix_s) <= _AGREE_WITHIN_S for it in (0, duration_s))
+    if name.is_from_pattern or is_agreed:  # some recorders tag a file as they close it
         return by_name
     if zone is None and name.start.tzinfo is None and tagged.tzinfo:
         # With no time zone given, a local name beside a tag in UTC tells the recorder's.

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 # The most trustworthy first: editing a file changes its creation_time, and leaves the first two alone.
 _KEYS = ("com.apple.quicktime.creationdate", "date_recorded", "creation_time", "date")
-_DATE_AND_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)[T ](\d\d)\D(\d\d)\D(\d\d)(\S*)")
+_DATE_AND_TIME = re.compile(r"(\d{4})\D(\d\d)\D(\d\d)[T ](\d\d)\D(\d\d)\D(\d\d)([.,]\d+)? ?(Z|[+-][\d:]+)?")
 _EARLIEST_YEAR = 2001  # a clock that was never set starts in 1904, 1970 or 2000
 
 
@@ -30,7 +30,7 @@ def _broadcast_wave_start(tags: Mapping[str, str], rate_hz: int) -> datetime | N
 
 
 def _parse(text: str) -> datetime | None:
-    if (parts := _DATE_AND_TIME.match(text)) and _EARLIEST_YEAR <= int(parts[1]) < 2100:
+    if (parts := _DATE_AND_TIME.match(text.replace("UTC", "Z"))) and _EARLIEST_YEAR <= int(parts[1]) < 2100:
         with suppress(ValueError):
-            return datetime.fromisoformat("{}-{}-{}T{}:{}:{}{}".format(*parts.groups()))
+            return datetime.fromisoformat("{}-{}-{}T{}:{}:{}{}{}".format(*parts.groups("")))
     return None
