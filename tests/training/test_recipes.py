@@ -25,7 +25,8 @@ from hubbub_training.data.sources import read_audio, read_sources
 from hubbub_training.evaluation.confusion import Figures
 from hubbub_training.evaluation.energy import Meter
 from hubbub_training.export.repository import export_window_model
-from hubbub_training.recipes.ast.recipe import AstRecipe, augmented, load_backbone
+from hubbub_training.recipes.ast.network import SpectrogramTransformer, load_backbone
+from hubbub_training.recipes.ast.recipe import AstRecipe, augmented
 from hubbub_training.recipes.encoder.linear_head import held_out_answers
 from hubbub_training.recipes.encoder.recipe import EncoderRecipe, LayerSummaries
 from hubbub_training.recipes.epochs import predict
@@ -118,14 +119,25 @@ def test_held_out_answers_are_those_of_a_regression_that_never_saw_the_group(see
     assert answers[groups == 1].numpy() == pytest.approx(without.predict(points[groups == 1]))
 
 
-def test_the_backbone_s_channels_are_averaged_and_its_positions_follow_its_patches(backbones):
+def test_the_backbone_s_colours_are_added_up_and_its_positions_follow_its_overlapping_patches(backbones):
     pictures, spectrograms = (
         timm.create_model(f"local-dir:{backbones['ast']}", pretrained=True),
         load_backbone(backbones["ast"]),
     )
-    averaged = pictures.patch_embed.proj.weight.mean(dim=1, keepdim=True)
-    torch.testing.assert_close(spectrograms.patch_embed.proj.weight, averaged)
-    assert spectrograms.pos_embed.shape == (1, 1 + (64 // 32) * (512 // 32), 24)
+    added = pictures.patch_embed.proj.weight.sum(dim=1, keepdim=True)
+    torch.testing.assert_close(spectrograms.patch_embed.proj.weight, added)
+    assert spectrograms.pos_embed.shape == (1, 1 + 2 * 25, 24)  # patches of 32, every 20
+    middle_of_first_column = pictures.pos_embed[0, 1:].reshape(7, 7, 24)[2:4, 0]
+    torch.testing.assert_close(spectrograms.pos_embed[0, 1:3], middle_of_first_column)
+
+
+def test_leaving_the_padding_out_in_training_changes_no_answer_and_drops_no_sound(backbones):
+    network = SpectrogramTransformer(load_backbone(backbones["ast"]), 3, 0.2, 0.4)
+    clips = torch.from_numpy(np.stack([log_mel(to_floats(noise(length_s))) for length_s in (0.3, 1.7, 6)]))
+    alone = torch.cat([network.train()(clip[None]) for clip in clips])
+    torch.testing.assert_close(alone, network.eval()(clips))
+    clips[1, :, 170] += 1  # its last frame
+    assert not torch.allclose(network(clips)[1], alone[1])
 
 
 def test_each_recipe_refuses_the_other_s_backbone(backbones):

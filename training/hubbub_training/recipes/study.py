@@ -94,7 +94,7 @@ def _read(protocol: Protocol) -> Clips:
 
 def _checkpoint(recipe: Recipe, clips: Clips, fold: Fold, out: Path) -> Path:
     data = [zlib.crc32(samples.tobytes()) for samples in clips.audio], clips.truth.tolist()
-    plan = recipe.plan | {"epochs": None}  # so that a run with more of them goes on from here
+    plan = recipe.plan | {"epochs": None}  # so that a run with more epochs resumes this one
     name = fingerprint(recipe.model.name, plan, data, fold.train.tolist(), fold.groups.tolist())
     return out / f"checkpoint-{name}.pt"
 
