@@ -38,8 +38,8 @@ class KafkaMedia:
         self.answer([request], Lane.LIVE, self._cluster.partition_of(camera))
         return request.media
 
-    def answer(self, requests: Sequence[MediaRequest], lane: Lane, partition: int, offset: int | None = None) -> None:
-        """In one pass over the partition, from that offset of the audio topic. Raises OSError."""
+    def answer(self, requests: Sequence[MediaRequest], lane: Lane, partition: int, offset: int | None = None) -> int:
+        """In one pass, from that offset of the audio topic. Returns how many messages that took. Raises OSError."""
         audio = TopicPartition(self._cluster.topics.name(Topic.AUDIO, lane), partition)
         video = TopicPartition(self._cluster.topics.name(Topic.VIDEO), partition)
         try:
@@ -48,9 +48,11 @@ class KafkaMedia:
                     since_s = min(time.time(), *(to_seconds(it.start_sample) for it in requests)) - _CLOCK_MARGIN_S
                     offset = offset_at(consumer, audio, int(1_000 * since_s))
                 # Ingest sends both in the order of capture, so they reach Kafka together, even from its spool.
-                if (arrived_ms := self._scan(consumer, audio, offset, requests)) and lane is Lane.LIVE:
+                arrived_ms, count = self._scan(consumer, audio, offset, requests)
+                if count and lane is Lane.LIVE:
                     offset = offset_at(consumer, video, arrived_ms - 1_000 * KEY_FRAME_WITHIN_S)
                     self._scan(consumer, video, offset, requests)
+                return count
         except KafkaError as error:
             raise OSError(f"Kafka: {error}") from None
 
@@ -69,18 +71,20 @@ class KafkaMedia:
                 unless_kept.pop_all()
                 self._idle.append(consumer)
 
-    def _scan(self, consumer: KafkaConsumer, place: TopicPartition, start: int, wanted: Sequence[MediaRequest]) -> int:
-        """Returns when the first message that it read had reached Kafka, in Unix ms, or 0."""
-        first_ms, unanswered = 0, list(wanted)
+    def _scan(
+        self, consumer: KafkaConsumer, place: TopicPartition, start: int, wanted: Sequence[MediaRequest]
+    ) -> tuple[int, int]:
+        """Returns when the first message had reached Kafka, in Unix ms, and how many it read."""
+        first_ms, count, unanswered = 0, 0, list(wanted)
         keys = {name.encode() for it in wanted for name in (camera_of(it.stream), spooled_name(camera_of(it.stream)))}
         with closing(read_to_end(consumer, {place: start})) as records:
             for record in records:
-                first_ms = first_ms or record.timestamp
+                first_ms, count = first_ms or record.timestamp, count + 1
                 if record.key in keys:
                     unanswered = [it for it in unanswered if not self._take(record, it)]
                 if not unanswered:
                     break
-        return first_ms
+        return first_ms, count
 
     def _take(self, record: ConsumerRecord, request: MediaRequest) -> bool:
         """Returns whether that completes the request."""

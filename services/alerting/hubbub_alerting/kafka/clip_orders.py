@@ -1,5 +1,6 @@
 """Takes clip orders from their topic, and gives the clip writer their audio. No alarm waits for it."""
 
+import time
 from collections import deque
 from contextlib import closing
 from dataclasses import replace
@@ -27,6 +28,7 @@ from hubbub_core.runtime import metrics
 from hubbub_core.runtime.service import Service
 
 _MOST_AT_ONCE = 20  # their audio is in memory together
+_GATHER_S_PER_MESSAGE, _LONGEST_GATHER_S = 0.002, 8
 
 
 class ClipOrders:
@@ -38,6 +40,7 @@ class ClipOrders:
         self._writer = ClipWriter(policy, store, outbox, service, self._tell)
         self._orders: deque[ConsumerRecord] = deque()
         self._done: dict[TopicPartition, OffsetAndMetadata] = {}
+        self._gather_until_s: dict[TopicPartition, float] = {}
         metrics.CLIPS_WAITING.set_function(lambda: len(self._orders) + self._writer.waiting)
 
     def run(self) -> None:
@@ -46,10 +49,9 @@ class ClipOrders:
         reader = Reader(cluster, service, "clips", cluster.topics.names(Topic.CLIP_ORDERS), self._begin)
         with closing(reader), closing(self._publisher):
             while not service.stopping.is_set():
-                polled = reader.poll(0.001 if self._orders else 0.5, most=10_000)
-                self._orders += polled
-                if self._orders:
-                    self._cut(TopicPartition(self._orders[0].topic, self._orders[0].partition))
+                self._orders += reader.poll(0.001 if self._next_place() else 0.5, most=10_000)
+                if place := self._next_place():
+                    self._cut(place)
                 self._writer.tend()
                 # Not before they are stored: if this replica and its disk are gone for good, another cuts them again.
                 if not self._writer.waiting and reader.commit(self._done):
@@ -59,6 +61,10 @@ class ClipOrders:
         self._orders.clear()
         self._done.clear()
         return {partition: mark.offset if mark else 0 for partition, mark in committed.items()}
+
+    def _next_place(self) -> TopicPartition | None:
+        places = (TopicPartition(it.topic, it.partition) for it in self._orders)
+        return next((it for it in places if time.monotonic() >= self._gather_until_s.get(it, 0)), None)
 
     def _cut(self, place: TopicPartition) -> None:
         """The oldest orders of one partition, which share one pass over its audio."""
@@ -76,7 +82,9 @@ class ClipOrders:
                 wanted.append((due, MediaRequest(due.camera, *clip_range(due)), message.audio_offset or 0))
         if wanted:
             arguments = [it[1] for it in wanted], lane, place.partition, min(it[2] for it in wanted)
-            self._service.retry("kafka", lambda: self._media.answer(*arguments), OSError)
+            count = self._service.retry("kafka", lambda: self._media.answer(*arguments), OSError)
+            if len(records) < _MOST_AT_ONCE:  # the longer a pass is, the more orders the next one should serve
+                self._gather_until_s[place] = time.monotonic() + min(count * _GATHER_S_PER_MESSAGE, _LONGEST_GATHER_S)
         for due, request, _ in wanted:
             replay_id, camera = split_name(camera_of(due.camera), lane)
             self._writer.write(replace(due, alarm=replace(due.alarm, camera=camera)), request.media, replay_id)
