@@ -124,7 +124,7 @@ def test_every_page_fits_a_phone_and_hides_no_place_or_cause(new_page, console, 
     console.operator.act("notify_crew", alarm=(alarm := console.alarm("a", "aggression", sound=noise(20))))
     link = wait_until(lambda: crew.taken, "the call")[0]["data"]["link"].removeprefix(console.url)
     log_in(page, console.url, console.password)
-    pages = ["", "alarms?kind=aggression", f"alarms/{alarm}", "fleet", f"camera?id={long_name}", link]
+    pages = ["", "alarms?kind=aggression", f"alarms/{alarm}", "fleet", "train?id=9713", f"camera?id={long_name}", link]
     for path in (*pages, "learning", "audit?user=desk+1", "users", "retention", "account"):
         console.report_states({"a": "unreachable", long_name: "flat"}, "no route to it")
         assert page.goto(console.url + path).ok

@@ -48,7 +48,7 @@ def walk(console, client, alarm):
     for route in sorted(every_route(console) - OPEN, key=lambda it: it == "POST /logout"):
         subject = "none" if route.startswith("DELETE") else alarm
         method, path = route.format(alarm_id=subject, incident_id=alarm, name="nobody", number=1).split()
-        params = {"id": "a", "camera": "a", "listening": "1"}
+        params = {"id": "9713" if path == "/train" else "a", "camera": "a", "train": "9713", "listening": "1"}
         with client.stream(method, path, params=params, headers=headers) as response:
             sent_to_log_in = response.headers.get("location", "").startswith("/login?")
             statuses[route] = 401 if sent_to_log_in else response.status_code

@@ -125,6 +125,7 @@ def test_the_night_is_one_event_for_each_train_and_no_deaf_camera(fleet):
     fleet.set("unreachable", *TRAINS)
     assert (sorted(fleet.after(200)), fleet.deaf_count()) == (sorted((it, "out of reach") for it in TRAINS), 0)
     assert all(it in fleet.admin.get("/").text for it in ("12 trains are out of reach", "No train is heard"))
+    assert "none heard" in fleet.admin.get("/alarms").text
     fleet.restart()
     assert fleet.after(200) == []
     fleet.set("listening", *TRAINS)

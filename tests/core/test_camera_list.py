@@ -62,6 +62,7 @@ def test_however_it_was_saved_it_gives_the_same_cameras(
         ("id,url,clip\na,mic:,no\n", "line 1: did you mean clips by clip"),
         ("id,url,Sensitivty\na,mic:,low\n", "did you mean sensitivity"),
         ("id,url,Train no.\na,mic:,1\n", "did you mean train by Train no."),
+        ("id,url,train,coach\na,mic:,1,1\nb,mic:,,2\n", "line 3: it has a coach and no train"),
         ("id,url,train,Train\na,mic:,1,2\n", "two columns"),
         ("id,url,admin pwd\na,mic:,hunter2\n", "would be sent with every event"),
         ("id,url,spare\na,mic:,rtsp://admin:hunter2@h/\n", "line 2: spare holds a password"),

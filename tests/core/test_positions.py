@@ -175,13 +175,14 @@ def answer(status=200, pieces=(), **headers):
     [
         (answer(503, Retry_After="3600"), "it answered 503"),
         (b"<html>Please log in</html>", "not GTFS-Realtime"),
+        (feed_of({}) * 50_001, "over 50,000 entities"),
         (b"", "not GTFS-Realtime"),
         (answer(pieces=[b"\n"] * 100), "takes over"),
         (answer(pieces=[gzip.compress(bytes(20 * 2**20), 1)], Content_Encoding="gzip"), "over 16 MB"),
         (answer(pieces=[b"\n"], Content_Length="99"), "ProtocolError"),
         (answer(302, Location="/vehicles?key=hunter2"), "ResponseError"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_feed_that_breaks_is_told_of_without_its_key_and_its_last_fixes_stay(server, monkeypatch, broken, says):
     monkeypatch.setattr(reader, "_FEED_WITHIN_S", 0.3 if says == "takes over" else 20)

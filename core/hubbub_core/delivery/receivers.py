@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+import structlog
+
 from hubbub_core.delivery.output import Receiver
 from hubbub_core.delivery.webhook import Webhook
 from hubbub_core.settings.schema import Settings
@@ -17,4 +19,9 @@ def receivers_of(settings: Settings, process: str, events: Collection[str]) -> l
         from hubbub_core.delivery.mqtt import Mqtt  # slow to import
 
         found.append(Mqtt(broker, process))
+    for receiver in found if process == "run" and not settings.console.enabled else ():
+        if unsent := " ".join(it for it in FROM_CONSOLE if it in receiver.events):
+            structlog.get_logger().warning(
+                "only the console sends these, and it is off", to=receiver.name, events=unsent
+            )
     return found

@@ -15,6 +15,7 @@ from hubbub_core.positions.download import FeedError
 from hubbub_core.positions.schedule import Schedule, Stop
 from hubbub_core.settings.fleet import MatchBy
 
+_MOST_ENTITIES = 50_000
 _LONGEST_TEXT = 200
 _MILLISECONDS_FROM = 10**11  # in seconds, that would be the year 5138
 _COUPLED = re.compile(r"[+,]")  # between the names of units that run as one vehicle
@@ -50,6 +51,8 @@ def parse_feed(content: bytes) -> FeedMessage:
         message.Clear()
     if not message.HasField("header"):
         raise FeedError("it is not GTFS-Realtime in protocol buffers")
+    if len(message.entity) > _MOST_ENTITIES:
+        raise FeedError(f"it has over {_MOST_ENTITIES:,} entities")
     return message
 
 

@@ -20,6 +20,7 @@ _MOST_SCHEDULE_BYTES, _SCHEDULE_WITHIN_S = 256 * 2**20, 600
 _SCHEDULE_EVERY_S, _SCHEDULE_RETRY_S = 6 * 3_600, 60
 _WAIT_FOR_SCHEDULE_S = 2  # so that the first fixes have names, unless the schedule is large
 _NICENESS = 5
+_REST_PER_CPU_S, _LONGEST_REST_S = 4, 20  # so that a huge feed does not take a whole core
 _MOST_NAMED = 5
 
 
@@ -92,13 +93,14 @@ def _keep_reporting(job: Job) -> None:
     threading.Thread(target=reader.keep_reading_schedule, args=[has_tried_schedule], daemon=True).start()
     has_tried_schedule.wait(_WAIT_FOR_SCHEDULE_S)
     while True:
-        due_s = time.monotonic() + job.settings.every_s
+        due_s, cpu_before_s = time.monotonic() + job.settings.every_s, time.thread_time()
         try:
             report = reader.read_feeds()
         except Exception as error:  # only its type is told: its text may hold a key
             report = Report(trouble=f"unexpected {type(error).__name__}")
         _print(report)
-        time.sleep(max(due_s - time.monotonic(), job.settings.every_s / 2))
+        rest_s = min(_REST_PER_CPU_S * (time.thread_time() - cpu_before_s), _LONGEST_REST_S)
+        time.sleep(max(due_s - time.monotonic(), job.settings.every_s / 2, rest_s))
 
 
 def _print(report: Report) -> None:

@@ -44,6 +44,9 @@ def parse_camera_list(content: bytes, path: Path) -> dict[int, dict[str, Any]]:
         raise SettingsError(f"{path}: it lists no camera")
     if len(row) < len(titles) and any(row) and not text.endswith(("\n", "\r")):
         raise SettingsError(f"{path}, line {line}: the file ends in the middle of a row, as if it were half written")
+    has_trains = any("train" in it for it in cameras.values())
+    for line in (line for line, it in cameras.items() if has_trains and "coach" in it and "train" not in it):
+        raise SettingsError(f"{path}, line {line}: it has a coach and no train. If cells are merged, fill in each row")
     return cameras
 
 
