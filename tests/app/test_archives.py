@@ -237,6 +237,12 @@ def test_audio_is_not_left_out_because_a_start_time_claims_an_overlap(scream):
         assert [(it.file, it.start_s) for it in hubbub.analyze("x", join=True)] == [("x/20270104_080005.wav", 8)]
 
 
+def test_segments_are_joined_across_a_small_correction_of_the_recorder_s_clock(scream):
+    save("x/20270104_080000.wav", seconds(scream, 0, 9))
+    save("x/20270104_080005.wav", seconds(scream, 9, 14))
+    assert [(it.start_s, it.end_s) for it in hubbub.analyze("x", join=True)] == [(8, 11)]
+
+
 def test_segments_that_are_all_tagged_with_the_time_of_the_export_can_be_joined_by_their_counter(scream, hubbub_cli):
     for name, start_s, end_s in (("x/a1.mkv", 0, 9), ("x/a2.mkv", 9, 14)):
         save(name, seconds(scream, start_s, end_s), "flac", **IN_UTC)

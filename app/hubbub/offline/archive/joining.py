@@ -51,7 +51,9 @@ class Recording:
                 return False, pieces
             if gap_s < _ROUNDING_S:
                 repeated, pieces = self._find_overlap(-gap_s, pieces)
-            if not repeated and gap_s < -2 * _ROUNDING_S:  # another camera, or a clock that was set back
+            # A recorder's clock may be corrected by a few seconds. More than that may be another camera.
+            most_error_s = min(LONGEST_JOINED_GAP_S, _ROUNDING_S + self.files[-1].seconds_at(end_sample) / 2)
+            if not repeated and -gap_s > most_error_s:
                 return False, pieces
         self.files.append(JoinedFile(segment, start, end_sample, repeated, gap_s if gap_s > _ROUNDING_S else 0))
         return True, _without_first(repeated, pieces)

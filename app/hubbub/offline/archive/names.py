@@ -39,9 +39,10 @@ _DATE = r"(?<!\d)%Y[-_./]?%m[-_./]?%d"
 _AFTER_DATE = r"(?:[-_.T ]{0,3}| at )"
 _TIME = r"%H[-_.:h]?%M[-_.:m]?%S(?:\.%f|(?P<f>\d{3}))?(?!\d)"
 _IN_DATE_FOLDER = rf".*/{_DATE}/(?:.*/)?(?:(?!\d{{4}})[^/])*?(?<!\d)"
+# The expressions below are compiled only when they are used, so a name without a year costs next to nothing.
 # Forms that can be read in one way only. After a minus sign, digits are an offset only in ISO 8601's own form.
 _USUAL_FORMS = [
-    re.compile(_expand(form) + r"[^/]*$")
+    _expand(form) + r"[^/]*$"
     for form in (
         rf"{_DATE}{_AFTER_DATE}%I[-_.:]?%M[-_.:]?%S[-_\s]?%p(?![A-Za-z])",
         rf"{_DATE}T{_TIME}%z(?![^\W_])",
@@ -50,10 +51,8 @@ _USUAL_FORMS = [
         rf"{_IN_DATE_FOLDER}%H[-_.:h]%M[-_.:m]%S(?!\d)",
     )
 ]
-_SIX_DIGITS = re.compile(_expand(rf"{_IN_DATE_FOLDER}%H%M%S(?!\d)[^/]*$"))  # a time, or else a counter
-_OTHER_TIMES = re.compile(
-    _expand(rf"{_DATE}(?:{_AFTER_DATE}%H[-_.:h]?%M[-_.:m]?%S)?(?!\d)|(?<!\d)%H[.:]%M[.:]%S(?!\d)")
-)
+_SIX_DIGITS = _expand(rf"{_IN_DATE_FOLDER}%H%M%S(?!\d)[^/]*$")  # a time, or else a counter
+_OTHER_TIMES = _expand(rf"{_DATE}(?:{_AFTER_DATE}%H[-_.:h]?%M[-_.:m]?%S)?(?!\d)|(?<!\d)%H[.:]%M[.:]%S(?!\d)")
 _BLANK = "\0"
 _CAMERA_NUMBER = r"(?<![a-z])(?:c|cam|camera|ch|chan|channel|mic|microphone|tr|track|car|coach|train)[-_ ]?\d\d?(?!\d)"
 _NUMBERS = re.compile(rf"{_CAMERA_NUMBER}|(\d+)", re.IGNORECASE)
@@ -98,7 +97,7 @@ def read_names(paths: Sequence[Path], pattern: re.Pattern[str] | None) -> list[N
     facts = [_read_name(text, pattern) for text in texts]
     guesses = defaultdict[str, dict[int, NameFacts]](dict)
     for index, text in enumerate(texts):
-        if facts[index] is None and (guess := _facts(_SIX_DIGITS.search(text))):
+        if facts[index] is None and (guess := _facts(_SIX_DIGITS, text)):
             guesses[guess.series][index] = guess
     for series in guesses.values():
         if not _look_like_counters([it.start for it in series.values() if it.start]):
@@ -115,7 +114,7 @@ def _read_name(text: str, pattern: re.Pattern[str] | None) -> NameFacts | None:
         folder = _without_times(text[: text.rfind("/", 0, match.start()) + 1], start)  # each train may have a cam1
         series = f"{folder}{camera}/{Path(text).suffix}" if camera else _series(match, start)
         return NameFacts(series, start, is_from_pattern=True)
-    return next((facts for form in _USUAL_FORMS if (facts := _facts(form.search(text)))), None)
+    return next((facts for form in _USUAL_FORMS if (facts := _facts(form, text))), None)
 
 
 def _last_match(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
@@ -124,7 +123,8 @@ def _last_match(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
     return next((match for start in reversed(starts) if (match := pattern.search(text, start))), None)
 
 
-def _facts(match: re.Match[str] | None) -> NameFacts | None:
+def _facts(form: str, text: str) -> NameFacts | None:
+    match = re.search(_CODES["Y"], text) and re.search(form, text)
     return NameFacts(_series(match, start), start) if match and (start := _start(match)) else None
 
 
@@ -148,7 +148,7 @@ def _series(match: re.Match[str], start: datetime | None) -> str:
 
 
 def _without_times(text: str, start: datetime | None) -> str:
-    text = _OTHER_TIMES.sub(_BLANK, text)
+    text = re.sub(_OTHER_TIMES, _BLANK, text)
     return re.sub(f"{_BLANK}[-_T/]{start:%H}/", f"{_BLANK}/", text) if start else text  # a folder for each hour
 
 
