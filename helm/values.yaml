@@ -7,8 +7,11 @@ images:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-profile: default  # or thesis
+profile: default  # or thesis, or a key of profilesConfigMap
+candidate: ""  # a key of profilesConfigMap, or default, to run in shadow beside it (docs/trial.md)
+profilesConfigMap: ""  # a ConfigMap of yours with what `hubbub adapt` wrote. Each key ends in .profile.json
 sensitivity: normal
+thresholds: {}  # as in a settings file, such as {aggression: 0.98}
 clipHours: 72
 clipsOfUnlistedCameras: false  # clips.unlisted in docs/settings.md
 quietCarAfterSeconds: 30  # for cameras with quiet_car: true

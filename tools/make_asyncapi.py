@@ -12,7 +12,7 @@ from pydantic_core.core_schema import TaggedUnionSchema
 
 from hubbub_core.contracts.actions import ActionNotice, CallNotice, RefusalNotice
 from hubbub_core.contracts.fleet import FleetNotice
-from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, IncidentNotice, Notice, PulseNotice
+from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, IncidentNotice, ListenedNotice, Notice, PulseNotice
 from hubbub_core.kafka.topics import DECLARATIONS, Lane, Topic, Topics
 from hubbub_core.settings.servers import KafkaSettings
 
@@ -23,6 +23,7 @@ _CARRIED: dict[Topic, Sequence[type[Notice]]] = {
     Topic.FLEET: get_args(FleetNotice),
     Topic.HEALTH: get_args(HealthNotice),
     Topic.PULSE: get_args(PulseNotice),
+    Topic.LISTENED: (ListenedNotice,),
     Topic.ACTIONS: (ActionNotice, RefusalNotice),
 }
 _USES = {
@@ -32,6 +33,7 @@ _USES = {
     Topic.FLEET: "Trains that are out of reach, and cameras that have failed. The console sends them.",
     Topic.HEALTH: "What Hubbub cannot hear, or could not keep.",
     Topic.PULSE: "The fleet's levels and states, again and again.",
+    Topic.LISTENED: "What each microphone has listened to, for the trial report.",
     Topic.ACTIONS: "What operators and other systems do. Any system may send here.",
 }
 _ABOUT = (

@@ -10,6 +10,13 @@
 {{- if $values.kafka.caSecret }}{{ $_ := set $kafka "ca_file" "/secrets/kafka-ca/ca.crt" }}{{ end -}}
 {{- if $values.kafka.clientCertSecret }}{{ $kafka = merge $kafka (dict "cert_file" "/secrets/kafka-client/tls.crt" "key_file" "/secrets/kafka-client/tls.key") }}{{ end -}}
 {{- $settings := dict "profile" $values.profile "kafka" $kafka "monitor" (dict "host" "0.0.0.0" "port" 9400) -}}
+{{- $adapted := dict "profile" $values.profile -}}
+{{- if and $values.candidate (has $name (list "ser" "alerting" "console")) }}{{ $_ := set $adapted "candidate" $values.candidate }}{{ end -}}
+{{- range $key, $profile := $adapted -}}
+  {{- /* Ingest and words use no model, and must not be restarted to mount one. */ -}}
+  {{- $path := has $name (list "ingest" "words") | ternary "default" (printf "/profiles/%s" $profile) -}}
+  {{- $_ := set $settings $key (hasSuffix ".profile.json" $profile | ternary $path $profile) -}}
+{{- end -}}
 
 {{- if eq $name "ser" -}}
   {{- $_ := set $settings "triton" (dict "address" (printf "%s:8001" (include "hubbub.name" (list $ "triton"))) "expect_gpu" (gt (int $values.triton.gpus) 0)) -}}
@@ -26,7 +33,7 @@
 {{- else if eq $name "ser" -}}
   {{- /* It must know which kinds each camera wants, and not where the cameras are. */ -}}
   {{- $cameras := list -}}
-  {{- range $values.cameras }}{{ $cameras = append $cameras (set (pick . "id" "enabled" "kinds" "quiet_car") "url" "mic:") }}{{ end -}}
+  {{- range $values.cameras }}{{ $cameras = append $cameras (set (pick . "id" "enabled" "kinds" "quiet_car" "candidate") "url" "mic:") }}{{ end -}}
   {{- $_ := set $settings "cameras" $cameras -}}
 {{- end -}}
 {{- if and $values.cameraListSecret (hasKey $settings "cameras") -}}
@@ -54,7 +61,7 @@
   {{- range $mqtt }}{{ if and $values.webhookCaSecret (hasPrefix "mqtts" .url) }}{{ $_ := set . "ca_file" "/secrets/webhook-ca/ca.crt" }}{{ end }}{{ end -}}
   {{- $gtfs := deepCopy ($values.gtfs | default dict) -}}
   {{- if $values.gtfsCaSecret }}{{ $_ := set $gtfs "ca_file" "/secrets/gtfs-ca/ca.crt" }}{{ end -}}
-  {{- $settings = merge $settings (dict "gtfs" $gtfs "fleet" ($values.fleet | default dict)) -}}
+  {{- $settings = merge $settings (dict "thresholds" ($values.thresholds | default dict) "gtfs" $gtfs "fleet" ($values.fleet | default dict)) -}}
   {{- $console := dict "host" "0.0.0.0" -}}
   {{- with $values.console.url | default (ternary (printf "https://%s" $values.ingress.host) "" $values.ingress.enabled) -}}
     {{- $_ := set $console "url" . -}}

@@ -67,3 +67,4 @@
     {{- if and (eq $list "webhooks") (not (or .secret_env .body)) }}{{ fail (printf "%s.secret_env: only a webhook with a body may go without" $key) }}{{ end }}
   {{- end }}
 {{- end }}
+{{- if and (contains ".profile.json" (print .Values.profile .Values.candidate)) (not .Values.profilesConfigMap) }}{{ fail "profilesConfigMap: an adapted profile needs it" }}{{ end }}

@@ -4,7 +4,9 @@
 {{- $settings := include "hubbub.settings" $it }}
 {{- $hasClips := has $name (list "alerting" "console") }}
 {{- /* The services read these again while they run. No part of a pod may depend on them, or a change would restart it. */}}
-{{- $readOnce := omit (fromYaml $settings) "cameras" "webhooks" "mqtt" "fleet" "gtfs" "sensitivity" "quiet_car_after_s" }}
+{{- $readOnce := omit (fromYaml $settings) "cameras" "webhooks" "mqtt" "fleet" "gtfs" "sensitivity" "thresholds" "candidate" "quiet_car_after_s" }}
+{{- if hasPrefix "/profiles/" $readOnce.profile }}{{ $_ := set $readOnce "profile" "default" }}{{ end }}
+{{- $profiles := has $name (list "ingest" "words") | ternary "" $.Values.profilesConfigMap }}
 {{- $logsIn := has $name (list "ingest" "console") }}
 {{- $files := dict "kafka-ca" $.Values.kafka.caSecret "kafka-client" $.Values.kafka.clientCertSecret }}
 {{- if $hasClips }}{{ $files = merge $files (dict "s3-ca" $.Values.s3.caSecret "webhook-ca" $.Values.webhookCaSecret "gtfs-ca" $.Values.gtfsCaSecret) }}{{ end }}
@@ -103,6 +105,9 @@ spec:
             {{- if $own.storage }}
             - {name: data, mountPath: /data}
             {{- end }}
+            {{- if $profiles }}
+            - {name: profiles, mountPath: /profiles, readOnly: true}
+            {{- end }}
             {{- if $own.modelClaim }}
             - {name: models, mountPath: /models, readOnly: true}
             {{- end }}
@@ -112,6 +117,9 @@ spec:
       volumes:
         - {name: settings, configMap: {name: {{ include "hubbub.name" $it }}}}
         - {name: tmp, emptyDir: {}}
+        {{- with $profiles }}
+        - {name: profiles, configMap: {name: {{ . | quote }}}}
+        {{- end }}
         {{- with $own.modelClaim }}
         - {name: models, persistentVolumeClaim: {claimName: {{ . | quote }}, readOnly: true}}
         {{- end }}

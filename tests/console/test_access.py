@@ -27,6 +27,7 @@ FOR_VIEWERS = {
     *(f"GET /api/v1/{it}" for it in ("live", "changes", "alarms", "alarms/{alarm_id}", "cameras", "cameras/history")),
     *("GET /train", "GET /api/v1/trains", "GET /api/v1/trains/history"),
     *("GET /api/v1/false-alarms", "GET /api/v1/openapi.json", "POST /account", "POST /logout"),
+    *(f"GET /api/v1/{it}" for it in ("report", "report.csv", "thresholds.csv")),
     *("GET /api/v1/alarms.csv", "GET /api/v1/incidents/{incident_id}", "GET /api/v1/outages", "POST /language"),
 }
 FOR_OPERATORS = {

@@ -1,16 +1,12 @@
 """From an alarm's arrival to its verdict."""
 
-import io
 import itertools
-import json
 import time
-import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from standardwebhooks import Webhook
 
-from devstack.audio import noise, seconds
+from devstack.audio import noise
 from devstack.console import Client, RunningConsole
 from devstack.deployment import WebhookReceiver
 from devstack.process import wait_until
@@ -20,7 +16,6 @@ from hubbub_core.contracts import notices
 from hubbub_core.contracts.events import AudioChunk, Gap, StateChanged
 from hubbub_core.contracts.vocabulary import CameraState, Tag
 from hubbub_ingest.levels import LevelMeters
-from hubbub_training.data.manifest import read_manifest
 
 
 def live(console):
@@ -144,30 +139,6 @@ def test_a_clip_that_was_altered_or_lies_outside_the_folder_is_not_served(consol
     *_, stored = console.notices("b", sound=noise(1))
     console.tell(stored.model_copy(update={"data": stored.data.model_copy(update={"clip": "../console.sqlite"})}))
     assert console.operator.get(f"/api/v1/alarms/{stored.subject}/clip").status_code == 410
-
-
-def test_the_export_is_a_manifest_that_train_reads_and_evaluate_scores(console, demo, tmp_path, hubbub_cli):
-    verdicts = {
-        console.alarm("a", "scream", sound=seconds(demo, 8, 31)): "real",
-        console.alarm("a", "aggression", sound=seconds(demo, 8, 31)): "false",  # but the scream is in its clip
-        console.alarm("d", "bang", sound=seconds(demo, 58, 72)): "false",
-        console.alarm("e", tags=[Tag.TEST], sound=noise(12)): "real",
-    }
-    console.alarm("c", sound=noise(12))
-    for alarm, verdict in verdicts.items():
-        console.operator.act("resolve", alarm=alarm, verdict=verdict, note='=1+1; "é",\nsecond line')
-    zipfile.ZipFile(io.BytesIO(console.admin.submit("/api/v1/export").content)).extractall(tmp_path / "export")
-    manifest = tmp_path / "export" / "manifest.csv"
-    rows = [(it.label, it.start_s, it.end_s) for it in read_manifest(manifest)]
-    assert rows == [
-        ("scream", 10, 13),
-        ("scream", pytest.approx(10, abs=1), pytest.approx(13, abs=1)),
-        ("background", 0, float("inf")),
-    ]
-    assert "'=1+1" in manifest.read_text()
-    figures = json.loads(hubbub_cli("evaluate", manifest, "--json").out)
-    assert figures["normal"]["recall"] == 1
-    assert [entry["what"] for entry in console.admin.api("audit")].count("clip exported") == 3
 
 
 def test_the_fleet_shows_deaf_ones_first_and_all_as_deaf_once_nothing_reports_on_them(console, monkeypatch):

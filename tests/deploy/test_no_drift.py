@@ -294,6 +294,30 @@ def test_a_change_of_cameras_or_receivers_changes_the_settings_and_no_pod():
     assert changed(other, ["Deployment", "StatefulSet"]) == {"alerting", "console"}
 
 
+def test_trying_and_switching_to_an_adapted_profile_restarts_no_pod():
+    trial = "candidate=may.profile.json,cameras[0].candidate=true"
+    before, tried, switched = (
+        rendered(*FULL, "--set", f"profilesConfigMap=profiles,{it}", "--set-json", f"thresholds={thresholds}")
+        for it, thresholds in (("profile=default", "{}"), (trial, '{"bang":0.9}'), ("profile=may.profile.json", "{}"))
+    )
+
+    def settings(objects, service):
+        return YAML().load(objects["ConfigMap", service]["data"]["hubbub.yaml"])
+
+    for service in ALL_SERVICES:
+        pods = [it.get(("Deployment", service)) or it["StatefulSet", service] for it in (before, tried, switched)]
+        assert pods[0] == pods[1] == pods[2]
+    for service in ("ser", "alerting"):
+        assert (
+            settings(switched, service)["profile"]
+            == settings(tried, service)["candidate"]
+            == "/profiles/may.profile.json"
+        )
+        assert settings(tried, service)["cameras"][0]["candidate"]
+        assert {"name": "profiles", "configMap": {"name": "profiles"}} in pod_of(tried, service)["volumes"]
+    assert settings(tried, "alerting")["thresholds"] == {"bang": 0.9}
+
+
 def test_a_list_of_cameras_reaches_each_service_that_reads_it(tmp_path):
     objects, readers = rendered(*FULL, "--set", "cameras=null,cameraListSecret=list"), set()
     (tmp_path / "cameras.csv").write_text("id,url\nfront,rtsp://192.0.2.1/\n")

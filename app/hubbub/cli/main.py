@@ -33,7 +33,7 @@ class _Version(argparse.Action):
 
 def _parser() -> argparse.ArgumentParser:
     model = _Parser(add_help=False)
-    model.add_argument("--profile", help="default, thesis, or a folder that `hubbub train` wrote")
+    model.add_argument("--profile", help="default, thesis, or a folder that `hubbub adapt` or `hubbub train` wrote")
     sensitivity = _Parser(add_help=False)
     sensitivity.add_argument(
         "--sensitivity", choices=list(map(str, Sensitivity)), help="higher catches more, and cries wolf more"
@@ -102,11 +102,11 @@ def _parser() -> argparse.ArgumentParser:
     probe = commands.add_parser("probe", parents=[config], help="try a camera, and say what it sends or what is wrong")
     probe.add_argument("url", nargs="?", metavar="URL", help="rtsp://user:password@host/path, or mic:")
     probe.add_argument("--csv", action="store_true", help="with --config, which tries all its cameras: print CSV")
-    probe.add_argument("--seconds", type=positive, default=3, help="how long to listen (%(default)s)")
+    probe.add_argument("--seconds", type=positive, default=10, help="how long to listen (%(default)s)")
     probe.add_argument("--ca-file", type=local_path, metavar="FILE", help="for rtsps://: the CA to trust, as PEM")
     probe.add_argument("--fingerprint", metavar="SHA256", help="for rtsps://: the one certificate to trust")
 
-    add_training_commands(commands, model)
+    add_training_commands(commands, model, sensitivity)
     return parser
 
 

@@ -1,4 +1,4 @@
-"""The arguments of `hubbub train` and `hubbub evaluate`."""
+"""The arguments of `hubbub train`, `hubbub adapt` and `hubbub evaluate`."""
 
 import argparse
 from pathlib import Path
@@ -25,7 +25,7 @@ RECIPE_FLAGS: dict[str, dict[str, Any]] = {
 _FOLD_COUNTS = {"random": 10, "speakers": 6, "languages": 2}
 
 
-def add_training_commands(commands: Any, model: argparse.ArgumentParser) -> None:
+def add_training_commands(commands: Any, model: argparse.ArgumentParser, sensitivity: argparse.ArgumentParser) -> None:
     corpora = argparse.ArgumentParser(add_help=False)
     for flag, effect in {"--corpora": "use only these corpora", "--leave-out": "use none of these corpora"}.items():
         corpora.add_argument(flag, type=_words, action="extend", default=[], metavar="NAME,...", help=effect)
@@ -58,9 +58,19 @@ def add_training_commands(commands: Any, model: argparse.ArgumentParser) -> None
     add_recipe_flag("--search", "random draws, in place of published hyperparameters", type=_at_least_one, metavar="N")
     add_recipe_flag("--folds", "only measure, over speakers:N, languages, or the papers' random:N", type=_folds)
 
+    adapt = commands.add_parser("adapt", parents=[model, sensitivity], help="learn your trains' harmless sounds")
+    adapt.add_argument(
+        "sources", nargs="+", type=local_path, metavar="SOURCE", help="the console's export, or a CSV manifest"
+    )
+    adapt.add_argument("--out", type=local_path, required=True, metavar="FOLDER", help="a new folder for the profile")
+    adapt.add_argument("--json", action="store_true", help="print the figures as JSON")
+
     evaluate = commands.add_parser("evaluate", parents=[model, corpora], help="measure a model on labelled recordings")
     evaluate.add_argument(
-        "labels", type=local_path, metavar="LABELS", help="a CSV manifest, a JSON file, or a public corpus's folder"
+        "labels",
+        type=local_path,
+        metavar="LABELS",
+        help="a CSV manifest, an export, a JSON file, or a public corpus's folder",
     )
     evaluate.add_argument("--split", help="the manifest's split to use (test, if it has one)")
     evaluate.add_argument("--plot", type=local_path, metavar="FILE.png", help="save the trade-off as a picture")

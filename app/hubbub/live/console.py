@@ -32,7 +32,7 @@ class LocalConsole(Output):
     """It has a Service of its own. So when it fails, it is started again, and the detection goes on meanwhile."""
 
     name = label = "the console"
-    events = ("alarms", "shadow-alarms", "health")
+    events = ("alarms", "shadow-alarms", "health", "listened")
     longest_retry_s = 2
 
     def __init__(self, policy: CameraPolicy, media: MediaSource) -> None:

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from hubbub.live.clips import LocalClips
@@ -30,6 +31,7 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.runtime.service import Service
 from hubbub_core.runtime.state_file import StateFile
 from hubbub_core.runtime.turns import SHORT_CALLS
+from hubbub_core.settings.reloading import Reloader
 from hubbub_core.settings.schema import Settings
 from hubbub_ingest.alarm_test import audio_for_test
 from hubbub_ingest.cameras.capture import NOT_IN_SETTINGS, Capture, start_capture
@@ -52,7 +54,7 @@ class LiveRun:
         self._words = WordsThread(load_recogniser(settings.words)) if settings.words.enabled else None
         picker = UtterancePicker(settings.words.budget_s_per_minute, lambda it: policy.rules(it).speech.word_kinds)
         self._vad = VadStage.of(model.profile)
-        self._ser = SerStage(model.profile, model.backend, picker if self._words else None)
+        self._ser = SerStage(model.profile, model.backend, picker if self._words else None, lambda: policy.profiles)
         self.inbox, self._meters, self._media = Inbox(len(policy.expected), service), LevelMeters(), RecentMedia()
         self._ser_thread = ThreadPoolExecutor(1, "ser")
         self._unfinished: tuple[Sequence[Input], Future[_Results]] | None = None
@@ -91,6 +93,11 @@ class LiveRun:
             self.console.change_settings(settings)
         if self._capture:
             self._capture.set_cameras([it for it in settings.cameras if it.enabled])
+
+    @property
+    def reloader(self) -> Reloader:
+        reloader = Reloader(self.change_settings, switch=self._policy.switch)
+        return replace(reloader, audit=self.console.audit) if self.console else reloader
 
     def _restore(self) -> bool:
         """Ends what the last run left open. Its absence becomes a gap with each camera's first audio."""

@@ -44,7 +44,7 @@ class AnalysisConfig:
         words = (
             Words(load_recogniser(settings.words), settings.words.budget_s_per_minute) if speech.word_kinds else None
         )
-        return cls(model, model.profile.triggers(settings.sensitivity, kinds), speech, words)
+        return cls(model, model.profile.triggers(settings.sensitivity, kinds, settings.thresholds), speech, words)
 
 
 class Analysis:

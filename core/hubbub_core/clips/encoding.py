@@ -7,9 +7,10 @@ from fractions import Fraction
 from itertools import pairwise
 
 import av
+import numpy as np
 import structlog
 
-from hubbub_core.audio.samples import SAMPLE_RATE_HZ, to_utc
+from hubbub_core.audio.samples import SAMPLE_RATE_HZ, Pcm, to_utc
 from hubbub_core.clips.cutting import Clip
 from hubbub_core.clips.store import ClipFile
 from hubbub_core.contracts.events import Picture, VideoChunk
@@ -32,14 +33,20 @@ def encode_clip(clip: Clip, label: str | None = None) -> ClipFile:
         log.warning("clip has no video", alarm=alarm.id, reason=str(error))
         video = None
     name = f"{stem}-{alarm.kind}-{alarm.id}.{'mp4' if video else 'wav'}"
-    return ClipFile(name, alarm, clip.start_sample, clip.gaps, video or _wav(clip))
+    return ClipFile(name, alarm, clip.start_sample, clip.gaps, video or encode_wav(clip.samples))
 
 
-def _wav(clip: Clip) -> bytes:
+def decode_sound(content: bytes) -> Pcm:
+    """Of a file that `encode_clip` made."""
+    with av.open(io.BytesIO(content), "r") as container:
+        return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)], dtype=np.int16)
+
+
+def encode_wav(samples: Pcm) -> bytes:
     buffer = io.BytesIO()
     with wave.open(buffer, "wb") as file:
-        file.setparams((1, 2, SAMPLE_RATE_HZ, len(clip.samples), "NONE", ""))
-        file.writeframes(clip.samples.tobytes())
+        file.setparams((1, 2, SAMPLE_RATE_HZ, len(samples), "NONE", ""))
+        file.writeframes(samples.tobytes())
     return buffer.getvalue()
 
 

@@ -110,6 +110,14 @@ class Window:
 
 
 @dataclass(frozen=True, slots=True)
+class CandidateScores:
+    """From the profile that runs in shadow beside the live one."""
+
+    version: str
+    scores: Mapping[str, float]  # only those that its rules read
+
+
+@dataclass(frozen=True, slots=True)
 class Scored:
     """What is being heard in this window; or in this block, judged with the few seconds before it."""
 
@@ -120,6 +128,7 @@ class Scored:
     scores: Mapping[str, float]  # empty where the gate dropped the block
     model_version: str = ""  # of the profile that ser runs
     level_dbfs: float | None = None  # unlike `level_db`, it can be compared between a quiet coach and a noisy one
+    candidate: CandidateScores | None = None
 
     @property
     def index(self) -> int:
@@ -164,6 +173,7 @@ class AlarmRaised:
     lead_up: tuple[Scored, ...] = field(default=(), compare=False, repr=False)  # the scores that led to it
     matched: str | None = None  # see Said
     level_dbfs: float | None = None  # of its loudest block until it was raised
+    threshold: float | None = None  # that its score had to reach
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,11 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PlainSerializer, TypeAdapter, ValidationError
 
 from hubbub_core.contracts.kinds import Kind, Severity
-from hubbub_core.contracts.vocabulary import CameraState
+from hubbub_core.contracts.vocabulary import CameraState, MicrophoneProblem
 
 LIVE_SOURCE = "/hubbub/live"
 LATE_AFTER_S = 10
 PULSE_EVERY_S = 3
+NEAR_MISS_FROM = 0.5
 
 Time = Annotated[
     AwareDatetime,
@@ -100,6 +101,9 @@ class AlarmData(Place):
     test: bool
     """An operator asked for it. Nothing has happened."""
     model_version: str
+    """Of the weights. After a plus sign comes that of the adaptation, if there is one."""
+    threshold: float | None = None
+    """That `score` had to reach. None for `quiet_car`."""
     matched: str | None = None
     """For `keyword`, the phrase as it is listed. For `abuse`, the category. Never the sentence."""
     level_dbfs: float | None = None
@@ -145,6 +149,8 @@ class StateData(Place):
     deaf: bool
     detail: str
     time: Time
+    cannot_raise: list[Kind] = Field(default_factory=list)
+    """Kinds that are switched on for this camera, and that its model can never raise."""
 
 
 class GapData(Span, Place):
@@ -191,6 +197,29 @@ class Level(Data):
     dbfs: float
     """Of its loudest tenth of a second since the last reading."""
     last_audio: Time
+    problems: list[MicrophoneProblem] = Field(default_factory=list)
+    """What the latest checks of its sound have found."""
+
+
+class Peak(Data):
+    kind: Kind
+    score: float
+    time: Time
+
+
+class ListenedData(Span):
+    """Unbroken audio that was analysed with one model and one set of thresholds."""
+
+    camera: str
+    train: str | None
+    model_version: str
+    thresholds: dict[Kind, float | None]
+    """For each kind that could be raised. None for those that words or talk raise."""
+    near_misses: list[Peak]
+    """Sounds that scored 0.5 or more and raised no alarm, each at its highest score. No audio is kept of them."""
+    candidate_version: str | None
+    candidate_alarms: list[Peak]
+    """What the candidate profile would have raised."""
 
 
 class Notice(Data):
@@ -274,6 +303,13 @@ class IncidentClosedNotice(Notice):
     data: IncidentData
 
 
+class ListenedNotice(Notice):
+    """For each camera, once a minute and when its audio stops."""
+
+    type: Literal["hubbub.camera.listened"] = "hubbub.camera.listened"
+    data: ListenedData
+
+
 class LevelsNotice(Notice):
     """From each replica of ingest, every 3 s."""
 
@@ -299,7 +335,7 @@ AlarmNotice = AlarmRaisedNotice | AlarmEndedNotice | ClipStoredNotice
 HealthNotice = CameraStateNotice | GapNotice | ClipLostNotice
 IncidentNotice = IncidentOpenedNotice | IncidentChangedNotice | IncidentClosedNotice
 PulseNotice = LevelsNotice | WatchedNotice | WordsNotice
-PipelineNotice = AlarmNotice | HealthNotice | PulseNotice
+PipelineNotice = AlarmNotice | HealthNotice | ListenedNotice | PulseNotice
 _ANY_NOTICE: TypeAdapter[PipelineNotice] = TypeAdapter(Annotated[PipelineNotice, Field(discriminator="type")])
 
 

@@ -41,6 +41,17 @@ class TrainState(StrEnum):
     OUT_OF_SERVICE = "out of service"  # an operator has said so
 
 
+class MicrophoneProblem(StrEnum):
+    """What lowers recall at a microphone that does hear."""
+
+    TOO_QUIET = "too quiet"
+    CLIPPING = "clipping"
+    AUTOMATIC_GAIN = "automatic gain"
+    NOISE_SUPPRESSION = "noise suppression"
+    NARROW_BAND = "narrow band"
+    HUM = "hum"
+
+
 # The services, and the port on which each shows its metrics and health by default.
 MONITOR_PORTS = {"ingest": 9401, "vad": 9402, "ser": 9403, "alerting": 9404, "console": 9405, "words": 9406}
 RUN_MONITOR_PORT = 9400

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import structlog
 
-from hubbub_core.contracts.notices import AlarmNotice, HealthNotice
+from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, ListenedNotice
 from hubbub_core.delivery.output import DeliveryError, Output, Receiver, States
 from hubbub_core.kafka.topics import topic_of
 from hubbub_core.runtime import metrics
@@ -76,7 +76,7 @@ class DeliveryQueue:
         outputs = (it.output for it in self._queues.values() if events in it.output.events)
         return [it.name for it in outputs if data is None or it.wants(data)]
 
-    def tell(self, notice: AlarmNotice | HealthNotice) -> None:
+    def tell(self, notice: AlarmNotice | HealthNotice | ListenedNotice) -> None:
         """To each output that wants it."""
         body = notice.as_bytes()
         for name in self.outputs_for(topic_of(notice), vars(notice.data)):

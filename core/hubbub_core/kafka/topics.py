@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from hubbub_core.contracts.fleet import FleetNotice
-from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, IncidentNotice, Notice, PulseNotice
+from hubbub_core.contracts.notices import AlarmNotice, HealthNotice, IncidentNotice, ListenedNotice, Notice, PulseNotice
 from hubbub_core.settings.servers import KafkaSettings
 
 MAX_MESSAGE_BYTES = 4 * 2**20
@@ -27,6 +27,7 @@ class Topic(StrEnum):
     FLEET = "fleet"
     HEALTH = "health"
     PULSE = "pulse"
+    LISTENED = "listened"
     ACTIONS = "actions"
     DEAD_LETTERS = "dead-letters"
     ALERTING_STATE = "alerting-cameras-changelog"  # Faust derives this name from its app and its table
@@ -66,6 +67,7 @@ DECLARATIONS = {
     Topic.INCIDENTS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.FLEET: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.PULSE: Declaration(_kept(10 * _MINUTE_MS, _MINUTE_MS), by_camera=False, lanes=(Lane.LIVE,)),
+    Topic.LISTENED: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.ACTIONS: Declaration(_NOTICES, by_camera=False, lanes=(Lane.LIVE,)),
     Topic.DEAD_LETTERS: Declaration(_MEDIA, by_camera=False, lanes=(Lane.LIVE,)),
     # Short segments are compacted soon, which leaves a new replica little to read.
@@ -87,6 +89,8 @@ def topic_of(notice: Notice) -> Topic:
         return Topic.FLEET
     if isinstance(notice, HealthNotice):
         return Topic.HEALTH
+    if isinstance(notice, ListenedNotice):
+        return Topic.LISTENED
     return Topic.PULSE if isinstance(notice, PulseNotice) else Topic.ACTIONS
 
 

@@ -145,8 +145,10 @@ def _fault_in(event: WireEvent, lane: Lane) -> str | None:
             return "its noise floor is out of range"
         if event.spectrum is not None or (event.samples is not None and len(event.samples) != BLOCK_SAMPLES):
             return "it is not a whole block"
-    if isinstance(event, Scored) and not all(0 <= score <= 1.001 for score in event.scores.values()):
-        return "a score is not from 0 to 1"
+    if isinstance(event, Scored):
+        scores = (*event.scores.values(), *(event.candidate.scores.values() if event.candidate else ()))
+        if not all(0 <= score <= 1.001 for score in scores):
+            return "a score is not from 0 to 1"
     return None
 
 

@@ -13,6 +13,7 @@ from hubbub_core.audio.samples import MOST_WINDOW_BLOCKS
 from hubbub_core.contracts.kinds import SPEECH_KINDS, Kind
 from hubbub_core.contracts.vocabulary import DISRUPTIVE_SCORE, EMOTIONS, Sensitivity
 from hubbub_core.errors import SettingsError
+from hubbub_core.models.adaptation import Adaptation
 
 DEFAULT_PROFILE = "default"
 _SUFFIX = ".profile.json"
@@ -168,6 +169,19 @@ class Profile(_Part):
     window_blocks: int = Field(ge=1, le=40)
     classes: tuple[str, ...]
     rules: dict[Kind, Rule]
+    adaptation: Adaptation | None = None
+    models_of: str | None = None  # the shipped profile whose models it uses, if its folder has none
+
+    @property
+    def weights_version(self) -> str:
+        """Of its models. An adapted profile's `model_version` adds a plus sign and the adaptation's own."""
+        return self.model_version.partition("+")[0]
+
+    def has_models_of(self, other: "Profile") -> bool:
+        """Whether one can take the other's place while Hubbub runs."""
+        own = {"model_version", "rules", "adaptation", "models_of"}
+        is_fed_alike = self.model_dump(exclude=own) == other.model_dump(exclude=own)
+        return is_fed_alike and self.weights_version == other.weights_version
 
     @property
     def models(self) -> list[str]:
@@ -180,8 +194,15 @@ class Profile(_Part):
         """No score depends on a block that is older than this."""
         return self.verifier.memory_blocks(self.window_blocks) if self.verifier else self.window_blocks
 
-    def triggers(self, sensitivity: Sensitivity, kinds: Collection[Kind] = tuple(Kind)) -> dict[Kind, Trigger]:
-        return {kind: Trigger(rule, rule.raise_at[sensitivity]) for kind, rule in self.rules.items() if kind in kinds}
+    def triggers(
+        self,
+        sensitivity: Sensitivity,
+        kinds: Collection[Kind] = tuple(Kind),
+        thresholds: Mapping[Kind, float] | None = None,
+    ) -> dict[Kind, Trigger]:
+        """`thresholds` take the place of the sensitivity's."""
+        rules = ((kind, rule) for kind, rule in self.rules.items() if kind in kinds)
+        return {kind: Trigger(it, (thresholds or {}).get(kind, it.raise_at[sensitivity])) for kind, it in rules}
 
     @model_validator(mode="after")
     def _has_one_way_to_score(self) -> Self:
@@ -191,6 +212,8 @@ class Profile(_Part):
             raise ValueError(f"with a window_model, window_blocks is {MOST_WINDOW_BLOCKS} at most")
         if self.verifier and self.verifier.span_blocks > self.window_blocks:
             raise ValueError("span_blocks is window_blocks at most")
+        if self.adaptation and not isinstance(self.verifier, EpisodeVerifierConfig):
+            raise ValueError("an adaptation needs a verifier with a trunk")
         if self.window_model and any(rule.blocks != 1 for rule in self.rules.values()):
             raise ValueError("with a window_model a rule judges one window, so its blocks must be 1")
         return self
@@ -211,17 +234,20 @@ def profile_path(repository: Path, name: str = DEFAULT_PROFILE) -> Path:
     return repository / f"{name}{_SUFFIX}"
 
 
+def profile_file(name_or_folder: str | Path) -> Path:
+    """The file that `load_profile` reads."""
+    name = _split_options(name_or_folder)[0]
+    return _shipped().get(name) or (Path(name) if name.endswith(_SUFFIX) else profile_path(Path(name)))
+
+
 def load_profile(name_or_folder: str | Path) -> tuple[Profile, Path]:
-    """A shipped profile by name, or a folder that `hubbub train` wrote; and the repository of its models.
+    """A shipped profile by name, or what `hubbub train` or `hubbub adapt` wrote; and the repository of its models.
 
     Options may follow, as in `thesis:aggregation=voting:threshold=0.7`.
     """
-    parts = _WITH_OPTIONS.fullmatch(str(name_or_folder))
-    assert parts
-    name, options = parts[1], [option.partition("=") for option in parts[2].split(":")[1:]]
-    shipped = {path.name.removesuffix(_SUFFIX): path for path in sorted(SHIPPED_REPOSITORY.glob(f"*{_SUFFIX}"))}
+    name, options = _split_options(name_or_folder)
     culprit: str | Path
-    path = culprit = shipped.get(name, profile_path(Path(name)))
+    path = culprit = profile_file(name)
     try:
         profile = Profile.model_validate_json(path.read_bytes())
         for option, _, value in options:
@@ -229,7 +255,7 @@ def load_profile(name_or_folder: str | Path) -> tuple[Profile, Path]:
             profile = Profile.model_validate(_with_option(profile.model_dump(), option.lower(), value.lower()))
     except OSError:
         raise SettingsError(
-            f"{name}: neither a profile ({', '.join(shipped)}) nor a folder from `hubbub train`"
+            f"{name}: neither a profile ({', '.join(_shipped())}) nor a folder from `hubbub train` or `hubbub adapt`"
         ) from None
     except ValidationError as error:
         first = error.errors()[0]
@@ -237,7 +263,25 @@ def load_profile(name_or_folder: str | Path) -> tuple[Profile, Path]:
         raise SettingsError(": ".join(filter(None, [str(culprit), where, first["msg"]]))) from None
     except ValueError as error:
         raise SettingsError(f"{culprit}: {error}") from None
-    return profile, path.parent
+    if not profile.models_of:
+        return profile, path.parent
+    shipped = _shipped().get(profile.models_of)
+    if not shipped or load_profile(profile.models_of)[0].model_version != profile.weights_version:
+        raise SettingsError(
+            f"{name}: it was adapted to the weights {profile.weights_version}, which this release does not ship. "
+            "Run `hubbub adapt` again"
+        )
+    return profile, shipped.parent
+
+
+def _shipped() -> dict[str, Path]:
+    return {path.name.removesuffix(_SUFFIX): path for path in sorted(SHIPPED_REPOSITORY.glob(f"*{_SUFFIX}"))}
+
+
+def _split_options(name_or_folder: str | Path) -> tuple[str, list[tuple[str, str, str]]]:
+    parts = _WITH_OPTIONS.fullmatch(str(name_or_folder))
+    assert parts
+    return parts[1], [option.partition("=") for option in parts[2].split(":")[1:]]
 
 
 def _with_option(profile: dict[str, Any], option: str, value: str) -> dict[str, Any]:

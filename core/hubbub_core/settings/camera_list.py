@@ -20,6 +20,7 @@ _HEADER_WITHIN_LINES = 50
 _LOOKS_SECRET = re.compile(r"pass(w|_|$)|pwd|secret|token|contrasen|contraseñ|mot_de_passe|clave|credenti")
 _NUMBER_WORD = re.compile(r"_?(id|no|nr|num|number|n[º°]|#)\.?$")  # `Train no.` is surely meant as `train`
 _WITH_PASSWORD = re.compile(r"://[^/@\s]*:\S*@")
+_THRESHOLD_COLUMN = re.compile(r"thresholds?[_.:]+(\w+)|(\w+)_threshold")
 _SWITCHES = {name for name, field in CameraSettings.model_fields.items() if field.annotation is bool}
 # What spreadsheets write in Spanish, Catalan, French and Italian, and what people type. Pydantic knows the English.
 _TRUE = ("verdadero", "cert", "vrai", "vero", "sí", "si", "sì", "oui", "x")
@@ -78,6 +79,8 @@ def _check_header(titles: list[str], where: str) -> list[str]:
     for title, key in zip(titles, keys, strict=True):
         if key and keys.count(key) > 1:
             raise SettingsError(f"{where}: there are two columns called {title}")
+        if _THRESHOLD_COLUMN.fullmatch(key):
+            continue
         if key not in _KEYS and (close := get_close_matches(_NUMBER_WORD.sub("", key), _KEYS - {*keys}, 1, 0.8)):
             raise SettingsError(f"{where}: did you mean {close[0]} by {title}? If it is a label, give it another name")
         if key not in _KEYS and _LOOKS_SECRET.search(key):
@@ -92,13 +95,24 @@ def _camera(titles: list[str], keys: list[str], row: list[str], where: str) -> d
             raise SettingsError(f"{where}: column {number + 1} has no title. Is a cell with a separator not in quotes?")
         key = keys[number]
         cell = cell if key == "password" else cell.replace("\N{NO-BREAK SPACE}", " ")  # or one train would become two
-        if key in _KEYS:
+        if kind := _THRESHOLD_COLUMN.fullmatch(key):
+            camera.setdefault("thresholds", {})[kind[1] or kind[2]] = cell.replace(",", ".")
+        elif key == "thresholds":
+            camera[key] = _thresholds(cell) | camera.get(key, {})
+        elif key in _KEYS:
             camera[key] = _value(key, cell)
         elif _WITH_PASSWORD.search(cell):
             raise SettingsError(f"{where}: {titles[number]} holds a password, and would be sent with every event")
         else:
             camera.setdefault("labels", {})[titles[number]] = cell
     return camera
+
+
+def _thresholds(cell: str) -> dict[str, str]:
+    """From `bang=0.9; glass=0,95`."""
+    pairs = re.split(r"[;|\n]|,(?!\d)|(?<=\d)\s+(?=[a-zA-Z])", cell)
+    parts = (it.replace(":", "=").partition("=") for it in pairs if it.strip())
+    return {kind.strip(): value.strip().replace(",", ".") for kind, _, value in parts}
 
 
 def _value(key: str, cell: str) -> object:

@@ -60,7 +60,11 @@ def load_settings(
         raise SettingsError(f"{_place(('cameras', index, 'kinds'), path, places)}: {fault}")
     base = path.parent if path else Path()
     models = {key: _name_or_folder(getattr(settings.words, key), base) for key in ("model", "abuse_model")}
-    named = {"profile": _name_or_folder(settings.profile, base), "words": settings.words.model_copy(update=models)}
+    named: dict[str, object] = {
+        "profile": _name_or_folder(settings.profile, base),
+        "words": settings.words.model_copy(update=models),
+    }
+    named["candidate"] = settings.candidate and _name_or_folder(settings.candidate, base)
     return _anchored(settings, base, ()).model_copy(update=named)
 
 
@@ -98,7 +102,8 @@ def _read_files(path: Path, files: Files) -> tuple[dict[str, Any], list[str]]:
 
 def _name_or_folder(name: str, base: Path) -> str:
     folder = base / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user
-    return str(folder) if os.path.isdir(folder) else name  # noqa: PTH112 - and for a name that is too long
+    is_path = os.path.isdir(folder) or name.endswith(".profile.json")  # noqa: PTH112 - and for a name that is too long
+    return str(folder) if is_path else name
 
 
 def _asked_for_in_vain(settings: Settings) -> Iterator[tuple[int, str]]:

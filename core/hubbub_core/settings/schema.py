@@ -10,7 +10,7 @@ from urllib.parse import quote
 from pydantic import AfterValidator, Field, SecretStr, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
-from hubbub_core.contracts.kinds import Kind
+from hubbub_core.contracts.kinds import SPEECH_KINDS, Kind
 from hubbub_core.contracts.vocabulary import Sensitivity
 from hubbub_core.models.profile import DEFAULT_PROFILE
 from hubbub_core.settings.address import Address, check_trust, parse_address, parse_fingerprint
@@ -39,6 +39,15 @@ KindWord = Annotated[Kind, AsWord]
 KindWords = Annotated[frozenset[KindWord], AsWords]
 
 
+def _are_for_scores(thresholds: dict[Kind, float]) -> dict[Kind, float]:
+    for kind in sorted(SPEECH_KINDS.intersection(thresholds)):
+        raise ValueError(f"{kind} has no threshold, because no score raises it")
+    return thresholds
+
+
+Thresholds = Annotated[dict[KindWord, Annotated[float, Field(gt=0, lt=1)]], AfterValidator(_are_for_scores)]
+
+
 class CameraSettings(Section):
     id: str = Field(min_length=1, max_length=200)
     url: SecretStr
@@ -56,7 +65,9 @@ class CameraSettings(Section):
     video: bool = False
     video_url: SecretStr | None = None
     sensitivity: SensitivityWord | None = None
+    thresholds: Thresholds = Field(default_factory=dict)
     shadow: bool = False
+    candidate: bool = False  # whether it is one of those on which the candidate profile runs
     presets: dict[str, str] = Field(default_factory=dict)  # what operators call each view, and its ONVIF token
     preset_on_alarm: str | None = None
     ptz_url: Annotated[str, AfterValidator(http_url)] | None = None
@@ -129,7 +140,9 @@ class Settings(BaseSettings):
     )
 
     profile: str = DEFAULT_PROFILE
+    candidate: str | None = None  # a profile that runs in shadow beside it
     sensitivity: SensitivityWord = Sensitivity.NORMAL
+    thresholds: Thresholds = Field(default_factory=dict)
     quiet_car_after_s: float = Field(30, gt=0, le=3_600)
     words: WordSettings = WordSettings()
     clips: ClipSettings = ClipSettings()
@@ -164,6 +177,10 @@ class Settings(BaseSettings):
         return SpeechRules(
             kinds if camera.enabled else (), camera.sensitivity or self.sensitivity, self.quiet_car_after_s
         )
+
+    def thresholds_of(self, camera: CameraSettings) -> dict[Kind, float]:
+        """What the camera says comes first, so its own sensitivity sets the fleet's thresholds aside."""
+        return ({} if camera.sensitivity else self.thresholds) | camera.thresholds
 
     def page_of(self, camera: str, alarm_id: str | None = None) -> str | None:
         """The address of the alarm's page in the console, or else of the camera's."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from hubbub_alerting.liveness import TIMEOUT_S
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_alerting.rules.state import RuleState
+from hubbub_alerting.rules.tally import Listened
 from hubbub_alerting.state import SavedCamera, Stream
 from hubbub_core.audio.samples import to_samples, to_seconds
 from hubbub_core.contracts.events import (
@@ -24,7 +25,7 @@ from hubbub_core.contracts.streams import OVERLAP_S, camera_under_test, spooled_
 from hubbub_core.contracts.vocabulary import CameraState, Tag
 
 MonitorEvent = ScoreEvent | Said | StateChanged | Tick
-Change = AlarmEvent | StateChanged | Gap
+Change = AlarmEvent | StateChanged | Gap | Listened
 
 _FORGET_AFTER_S = 3_600
 _MOST_SPOOLED = 100
@@ -72,6 +73,10 @@ class CameraMonitor:
     def _is_expected(self) -> bool:
         return self.camera in self._policy.expected and not self.is_replay
 
+    @property
+    def _is_flat(self) -> bool:
+        return (shown := self.state.liveness.shown) is not None and shown.state is CameraState.FLAT
+
     def _take_present(self, event: ScoreEvent | Said | StateChanged) -> None:
         state, changes = self.state, self._decision.changes
         heard_until = state.present.rules.applied_until_sample
@@ -114,6 +119,9 @@ class CameraMonitor:
         if isinstance(event, Scored):
             self._tell_gap(stream, min(event.start_sample, stream.end_sample or event.start_sample))
         alarms = self._policy.rules(self.camera).apply(stream.rules, event, self._tags(event.end_sample))
+        if isinstance(event, Scored) and not (self.is_replay or (stream is self.state.present and self._is_flat)):
+            rules, candidate = self._policy.rules(self.camera), self._policy.candidate_rules(self.camera)
+            self._decision.changes += stream.tally.hear(event, rules, stream.rules, candidate)
         if event.end_sample > stream.end_sample > 0:  # the present has heard this audio too
             twins = [it for it in alarms if isinstance(it, AlarmRaised) and it.kind in stream.raised_by_present]
             alarms = [it for it in alarms if (it if isinstance(it, AlarmRaised) else it.alarm) not in twins]
@@ -122,7 +130,7 @@ class CameraMonitor:
         self._announce(stream, alarms)
 
     def _announce(self, stream: Stream, alarms: list[AlarmEvent]) -> None:
-        self._decision.changes += alarms
+        self._decision.changes += [*alarms, *stream.tally.close()] if stream.rules.is_silent else alarms
         for alarm in (it for it in alarms if isinstance(it, AlarmRaised) and stream is self.state.present):
             for past in (it for it in self.state.spooled if alarm.start_sample < it.end_sample + _OVERLAP_SAMPLES):
                 past.raised_by_present |= {alarm.kind}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import structlog
 
 from hubbub_alerting.monitor import CameraMonitor, Change, MonitorEvent
-from hubbub_alerting.notice_builder import NoticeBuilder
+from hubbub_alerting.notice_builder import ChangeNotice, NoticeBuilder
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_alerting.state import SavedCamera
 from hubbub_core.audio.samples import to_seconds
@@ -25,7 +25,7 @@ log = structlog.get_logger()
 
 
 class Outcome(NamedTuple):
-    notices: list[notices.AlarmNotice | notices.HealthNotice]
+    notices: list[ChangeNotice]
     orders: list[ClipDue]  # each names, as its camera, the stream that completes its audio
 
 

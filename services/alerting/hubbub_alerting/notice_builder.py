@@ -8,6 +8,7 @@ from typing import Any
 from hubbub_alerting.monitor import Change
 from hubbub_alerting.policy import CameraPolicy
 from hubbub_alerting.rules.alarms import evidence_at
+from hubbub_alerting.rules.tally import Listened, Peak
 from hubbub_core.audio.samples import BLOCK_SAMPLES, to_seconds, to_utc
 from hubbub_core.clips.store import ClipFile
 from hubbub_core.contracts import notices
@@ -15,6 +16,8 @@ from hubbub_core.contracts.events import AlarmEnded, AlarmRaised, Gap, StateChan
 from hubbub_core.contracts.streams import camera_under_test
 from hubbub_core.contracts.vocabulary import Tag
 from hubbub_core.models.profile import Rule
+
+ChangeNotice = notices.AlarmNotice | notices.HealthNotice | notices.ListenedNotice
 
 _CURVE_BLOCKS = 20
 
@@ -24,7 +27,7 @@ class NoticeBuilder:
         self._policy = policy
         self._source = notices.LIVE_SOURCE if replay_id is None else notices.replay_source(replay_id)
 
-    def tell(self, event: Change, occasion: str | None = None) -> notices.AlarmNotice | notices.HealthNotice | None:
+    def tell(self, event: Change, occasion: str | None = None) -> ChangeNotice | None:
         """A camera enters the same state many times. `occasion` tells this time from the others."""
         if isinstance(event, AlarmRaised):
             raised = notices.RaisedData(**self._alarm(event), curves=self._curves(event))
@@ -35,6 +38,9 @@ class NoticeBuilder:
             return notices.AlarmEndedNotice(**self._head(event.alarm.id, "ended"), data=ended)
         if camera_under_test(event.camera):
             return None  # a test alarm says nothing of its camera's health
+        if isinstance(event, Listened):
+            head = self._head(event.camera, f"listened.{event.start_sample}.{event.end_sample}")
+            return notices.ListenedNotice(**head, data=self._listened(event))
         if isinstance(event, Gap):
             gap = notices.GapData(
                 **self._place(event.camera), start=to_utc(event.start_sample), end=to_utc(event.end_sample)
@@ -63,9 +69,25 @@ class NoticeBuilder:
         return notices.ClipLostNotice(**self._head(alarm.id, "clip_lost"), data=data)
 
     def _state(self, event: StateChanged, time: datetime, **place: Any) -> notices.StateData:
-        state = event.state
+        state, place = event.state, place | {"cannot_raise": self._policy.cannot_raise(event.camera)}
         return notices.StateData(
             **self._place(event.camera) | place, state=state, deaf=state.is_deaf, detail=event.detail, time=time
+        )
+
+    def _listened(self, event: Listened) -> notices.ListenedData:
+        def told(peaks: list[Peak]) -> list[notices.Peak]:
+            return [notices.Peak(kind=it.kind, score=round(it.score, 3), time=to_utc(it.sample)) for it in peaks]
+
+        return notices.ListenedData(
+            camera=event.camera,
+            train=self._policy.camera(event.camera).train,
+            start=to_utc(event.start_sample),
+            end=to_utc(event.end_sample),
+            model_version=event.model_version,
+            thresholds={**event.thresholds, **dict.fromkeys(sorted(self._policy.rules(event.camera).speech.kinds))},
+            near_misses=told(event.near_misses),
+            candidate_version=event.candidate_version,
+            candidate_alarms=told(event.candidate_alarms),
         )
 
     def _curves(self, alarm: AlarmRaised) -> list[notices.Curve]:
@@ -106,6 +128,7 @@ class NoticeBuilder:
             "start": to_utc(alarm.start_sample),
             "raised": to_utc(alarm.raised_sample),
             "model_version": alarm.model_version,
+            "threshold": alarm.threshold,
             "matched": alarm.matched,
             "level_dbfs": alarm.level_dbfs and round(alarm.level_dbfs, 1),
             **{str(tag): tag in alarm.tags for tag in Tag},

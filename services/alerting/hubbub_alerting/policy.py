@@ -7,21 +7,32 @@ import structlog
 
 from hubbub_alerting.rules.alarms import Rules
 from hubbub_core.contracts.actions import ActionNotice, Mute, MuteTrain, Unmute, UnmuteTrain
-from hubbub_core.contracts.kinds import Kind
+from hubbub_core.contracts.kinds import SPEECH_KINDS, Kind
 from hubbub_core.contracts.streams import camera_under_test
 from hubbub_core.contracts.vocabulary import DISRUPTIVE_SCORE, SPEECH_SCORE, Sensitivity
 from hubbub_core.models.profile import Aggregation, Profile, Trigger
 from hubbub_core.positions.tracker import PositionTracker
+from hubbub_core.settings.profiles import Profiles
 from hubbub_core.settings.schema import MOST_CAMERAS, CameraSettings, Settings
 
 
 class CameraPolicy:
     def __init__(self, settings: Settings, profile: Profile) -> None:
-        self.profile, self.positions = profile, PositionTracker()
+        self.profiles, self._warned_of = Profiles.of(settings, profile), set[Kind]()
+        self.positions = PositionTracker()
         self.change_settings(settings)
         self._known_scores = {*profile.classes, *Aggregation, DISRUPTIVE_SCORE, SPEECH_SCORE}
         self._mutes: dict[tuple[str, str | None], tuple[float, float]] = {}  # by "camera" or "train", and its name
         self._obeyed: set[tuple[str, str]] = set()
+
+    @property
+    def profile(self) -> Profile:
+        return self.profiles.live
+
+    def switch(self, profiles: Profiles) -> None:
+        """Any thread may call it, with profiles that have the same models."""
+        self.profiles = profiles
+        self.change_settings(self.settings)
 
     def change_settings(self, settings: Settings) -> None:
         """Any thread may call it. Open alarms and mutes go on."""
@@ -30,6 +41,14 @@ class CameraPolicy:
         self.positions.change_settings(settings)
         self.camera = lru_cache(MOST_CAMERAS)(self._camera)
         self.rules = lru_cache(MOST_CAMERAS)(self._rules)
+        self.candidate_rules = lru_cache(MOST_CAMERAS)(self._candidate_rules)
+        self.cannot_raise = lru_cache(MOST_CAMERAS)(self._cannot_raise)
+        kinds = {kind for name in self.expected or [""] for kind in self.cannot_raise(name)}
+        if kinds - self._warned_of:
+            structlog.get_logger().warning(
+                "this model can never raise some kinds of alarm", kinds=sorted(map(str, kinds))
+            )
+        self._warned_of = kinds
 
     def may_store_audio(self, name: str) -> bool:
         """A camera that has left the settings may have had `clips: false`, so its audio needs a setting of its own."""
@@ -66,10 +85,24 @@ class CameraPolicy:
 
     def _rules(self, name: str) -> Rules:
         camera, version = self.camera(name), self.profile.model_version
-        kinds = camera.kinds if camera.enabled else ()
-        triggers = self.profile.triggers(camera.sensitivity or self.settings.sensitivity, kinds)
+        triggers = self._triggers(self.profile, camera)
         if not camera_under_test(name):
             return Rules(triggers, version, self.settings.speech_rules(camera))
         if Kind.SCREAM not in triggers:  # any score at all then proves the path
             triggers = {kind: Trigger(it.rule, raise_at=0) for kind, it in list(triggers.items())[:1]}
         return Rules(triggers, version)
+
+    def _candidate_rules(self, name: str) -> Rules:
+        candidate = self.profiles.candidate or self.profile  # ser may have read the new settings first
+        return Rules(self._triggers(candidate, self.camera(name)), candidate.model_version)
+
+    def _triggers(self, profile: Profile, camera: CameraSettings) -> dict[Kind, Trigger]:
+        sensitivity, kinds = camera.sensitivity or self.settings.sensitivity, camera.kinds if camera.enabled else ()
+        return profile.triggers(sensitivity, kinds, self.settings.thresholds_of(camera))
+
+    def _cannot_raise(self, name: str) -> list[Kind]:
+        """Only a profile of the theses raises `disruptive`, so it is missed only where a camera names it."""
+        camera = self.camera(name)
+        wanted = camera.kinds - SPEECH_KINDS - ({Kind.DISRUPTIVE} if camera.kinds == frozenset(Kind) else set())
+        raised = {kind for kind, it in self._triggers(self.profile, camera).items() if it.raise_at < 1}
+        return [kind for kind in Kind if kind in wanted - raised and camera.enabled]

@@ -53,4 +53,4 @@ def start(settings: Settings, service: Service) -> Reloader:
         queue.set_receivers(receivers_of(new, "alerting", FROM_ALERTING))
         policy.change_settings(new)
 
-    return Reloader(change_settings)
+    return Reloader(change_settings, switch=policy.switch)

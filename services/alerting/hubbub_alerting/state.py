@@ -8,6 +8,7 @@ import msgspec
 from hubbub_alerting.clips.schedule import ClipSchedule
 from hubbub_alerting.liveness import Liveness
 from hubbub_alerting.rules.state import RuleState
+from hubbub_alerting.rules.tally import Tally
 from hubbub_core.contracts.events import ClipDue
 from hubbub_core.contracts.kinds import Kind
 
@@ -18,6 +19,7 @@ class Stream:
 
     rules: RuleState = field(default_factory=RuleState)
     clips: ClipSchedule = field(default_factory=ClipSchedule)
+    tally: Tally = field(default_factory=Tally)
     # These are for a spooled past.
     end_sample: int = 0  # where the present took over
     raised_by_present: frozenset[Kind] = frozenset()  # in the audio that both of them hear

@@ -28,6 +28,8 @@ from hubbub_console.store.database import Database
 from hubbub_console.store.outages import Outages, Part
 from hubbub_console.store.outbox import Outbox
 from hubbub_console.store.trains import TrainRecords
+from hubbub_console.trial.records import TrialRecords
+from hubbub_console.trial.report import Reports
 from hubbub_core.clips.cutting import MediaSource
 from hubbub_core.clips.store import ClipStore
 from hubbub_core.contracts import notices
@@ -71,6 +73,8 @@ class Console:
         self.trains = Trains(records, cameras, positions)
         self.fleet_events = FleetEvents(database, audit, records, cameras, positions, self.outbox)
         self.alarms = alarms = Alarms(database, audit)
+        self.trial_records = TrialRecords(database)
+        self.reports = Reports(database, self.trial_records, alarms)
 
         self.clips = clips = Clips(database, audit, store, 3_600 * settings.clips.keep_hours)
         self.held_copies = HeldCopies(database, audit, alarms, store)
@@ -120,6 +124,8 @@ class Console:
             self.cameras.take(notice)
             if isinstance(notice, notices.WatchedNotice):
                 self.outages.hear_alerting()
+        elif isinstance(notice, notices.ListenedNotice):
+            self.trial_records.take(notice.data)
         elif isinstance(notice, notices.GapNotice):
             gap = notice.data
             detail = f"{(gap.end - gap.start).total_seconds():.1f} s were not heard"

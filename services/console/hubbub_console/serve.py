@@ -34,7 +34,7 @@ from hubbub_core.settings.schema import Settings
 
 _CHECK_EVERY_S = 2
 _TOPICS = {"incident": Topic.INCIDENTS, "action": Topic.ACTIONS}  # by the second word of an event's type
-_READ = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.HEALTH, Topic.PULSE, Topic.ACTIONS)
+_READ = (Topic.ALARMS, Topic.SHADOW_ALARMS, Topic.HEALTH, Topic.LISTENED, Topic.PULSE, Topic.ACTIONS)
 
 
 def start(settings: Settings, service: Service) -> Reloader:

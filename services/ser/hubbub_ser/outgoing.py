@@ -1,6 +1,6 @@
 """Prepares ser's scores for Kafka, which keeps them for hours."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from hubbub_core.contracts.events import BlockEvent, Scored, ScoreEvent, Utterance
@@ -11,12 +11,10 @@ Result = ScoreEvent | Utterance
 
 
 class OutgoingScores:
-    """Names the model in each score. Where a camera's emotion kinds are off, only the sounds' scores are left."""
+    """Where a camera's emotion kinds are off, only the sounds' scores are left."""
 
-    def __init__(
-        self, stage: Stage[BlockEvent, Result], model_version: str, wants_emotion: Callable[[str], bool]
-    ) -> None:
-        self._stage, self._model_version, self._wants_emotion = stage, model_version, wants_emotion
+    def __init__(self, stage: Stage[BlockEvent, Result], wants_emotion: Callable[[str], bool]) -> None:
+        self._stage, self._wants_emotion = stage, wants_emotion
 
     def process_each(self, events: Sequence[BlockEvent]) -> list[list[Result]]:
         results = self._stage.process_each(events)
@@ -26,7 +24,12 @@ class OutgoingScores:
         self._stage.forget(camera)
 
     def _prepared(self, block: Scored) -> Scored:
-        scores = block.scores
-        if scores and not self._wants_emotion(block.camera):
-            scores = {it: scores[it] for it in SOUNDS if it in scores} | {SPEECH_SCORE: max(talk_share(scores), 0)}
-        return replace(block, scores=scores, model_version=self._model_version)
+        if not block.scores or self._wants_emotion(block.camera):
+            return block
+        scores = _of_sounds(block.scores) | {SPEECH_SCORE: max(talk_share(block.scores), 0)}
+        candidate = block.candidate and replace(block.candidate, scores=_of_sounds(block.candidate.scores))
+        return replace(block, scores=scores, candidate=candidate)
+
+
+def _of_sounds(scores: Mapping[str, float]) -> dict[str, float]:
+    return {it: scores[it] for it in SOUNDS if it in scores}

@@ -8,8 +8,8 @@ from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.kafka.relay import Relay
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import WireEvent, split_name
-from hubbub_core.models.profile import load_profile
 from hubbub_core.runtime.service import Service
+from hubbub_core.settings.profiles import Profiles
 from hubbub_core.settings.reloading import Reloader
 from hubbub_core.settings.schema import CameraSettings, Settings
 from hubbub_ser.outgoing import OutgoingScores
@@ -20,13 +20,18 @@ from hubbub_ser.utterances import UtterancePicker
 
 
 def start(settings: Settings, service: Service) -> Reloader:
-    profile, _ = load_profile(settings.profile)
+    profiles = Profiles.of(settings)
+    profile = profiles.live
     backend = TritonBackend(settings.triton, profile, service)
     words, listed = settings.words, {camera.id: camera for camera in settings.cameras}
 
     def change_settings(new: Settings) -> None:
         nonlocal listed
         listed = {camera.id: camera for camera in new.cameras}
+
+    def switch(new: Profiles) -> None:
+        nonlocal profiles
+        profiles = new
 
     def new_stage(lane: Lane) -> OutgoingScores:
         def camera_at(name_on_the_wire: str) -> CameraSettings:
@@ -37,8 +42,9 @@ def start(settings: Settings, service: Service) -> Reloader:
             return frozenset() if camera_under_test(name) else settings.speech_rules(camera_at(name)).word_kinds
 
         picker = UtterancePicker(words.budget_s_per_minute, kinds_at) if words.enabled else None
-        stage, emotions = SerStage(profile, backend, picker), kinds_based_on(Basis.EMOTION) & profile.rules.keys()
-        return OutgoingScores(stage, profile.model_version, lambda name: bool(camera_at(name).kinds & emotions))
+        stage = SerStage(profile, backend, picker, lambda: profiles)
+        emotions = kinds_based_on(Basis.EMOTION) & profile.rules.keys()
+        return OutgoingScores(stage, lambda name: bool(camera_at(name).kinds & emotions))
 
     def sink(event: WireEvent, lane: Lane) -> Topic:
         # All of a replay passes through words, which paces it and keeps its order. Live scores never wait there.
@@ -57,4 +63,4 @@ def start(settings: Settings, service: Service) -> Reloader:
     service.depend_on("triton")
     service.start("triton", backend.watch)
     service.start("relay", relay.run)
-    return Reloader(change_settings)
+    return Reloader(change_settings, switch=switch)

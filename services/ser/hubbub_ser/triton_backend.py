@@ -78,7 +78,7 @@ class TritonBackend:
 
     def _check(self, client: InferenceServerClient) -> list[str]:
         """The alarm thresholds hold only for the weights that they were chosen for. Returns the models on a GPU."""
-        ours, on_gpu = self._profile.model_version, []
+        ours, on_gpu = self._profile.weights_version, []
         for model in self._profile.models:
             config = client.get_model_config(model, client_timeout=self._settings.timeout_s).config
             parameters = config.parameters

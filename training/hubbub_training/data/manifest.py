@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
+from hubbub_core.contracts.kinds import Kind
 from hubbub_core.errors import SettingsError
-from hubbub_training.data.labels import CLASS_OF_KIND, LABELS
+from hubbub_training.data.labels import CLASS_OF_KIND, KIND_OF_CLASS, LABELS
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
 _COLUMNS = ("path", "label", "group", "corpus", "split", "strong", "start_s", "end_s")
 # An alarm's kind may stand for its class, and `none` is a recording in which nothing happens.
 _LABEL_OF_WORD = {label: label for label in LABELS} | {"none": "background"}
 _LABEL_OF_WORD |= {str(kind): name for kind, name in CLASS_OF_KIND.items()}
+_LABEL_OF_WORD[Kind.DISRUPTIVE] = "anger"  # it stands for any of four emotions, so it is learnt as a faint one
 _STRONG = dict.fromkeys(["", "1", "1.0", "true", "yes"], True) | dict.fromkeys(["0", "0.0", "false", "no"], False)
 _SEX = {"f": "f", "female": "f", "woman": "f", "m": "m", "male": "m", "man": "m"}
 
@@ -34,6 +36,16 @@ class Recording:
     end_s: float  # infinite: to the end of the file
     language: str = ""
     sex: str = ""  # f or m, where it is known
+    is_disruptive: bool = False  # it was labelled with that kind
+    # These are for the console's export.
+    alarm: str = ""
+    occasion: str = ""  # the alarms of one train at one moment share it
+    listened_s: float | None = None  # the share of the microphones' time that its file stands for
+
+    @property
+    def kind(self) -> Kind | None:
+        """Of the incident that it is. A faintly acted emotion is none."""
+        return Kind.DISRUPTIVE if self.is_disruptive else KIND_OF_CLASS.get(self.label) if self.strong else None
 
 
 def read_manifest(path: Path) -> list[Recording]:
@@ -41,7 +53,10 @@ def read_manifest(path: Path) -> list[Recording]:
     recordings = []
     for line, row in _rows(path):
         try:
-            recordings.append(_recording(row, path.parent))
+            if not (
+                row.get("alarm") and row["start_s"] and row["start_s"] == row["end_s"]
+            ):  # version 0.1 exported such
+                recordings.append(_recording(row, path.parent))
         except ValueError as error:
             raise SettingsError(f"{path}, line {line}: {error}") from None
     if not recordings:
@@ -107,17 +122,22 @@ def _recording(row: dict[str, str], folder: Path) -> Recording:
         raise ValueError("give both start_s and end_s, or neither for the whole recording")
     if not 0 <= start_s < end_s:
         raise ValueError("start_s must be at least 0 and come before end_s")
+    word = _word(row["label"], "label", list(_LABEL_OF_WORD))
     return Recording(
         path=path,
-        label=_LABEL_OF_WORD[_word(row["label"], "label", list(_LABEL_OF_WORD))],
+        label=_LABEL_OF_WORD[word],
         group=row["group"] or row["path"],
         corpus=row["corpus"],
         split=_word(row["split"] or TRAIN, "split", list(SPLITS)),
-        strong=_STRONG[_word(row["strong"], "strong", list(_STRONG))],
+        strong=_STRONG[_word(row["strong"], "strong", list(_STRONG))] and word != Kind.DISRUPTIVE,
         start_s=start_s,
         end_s=end_s,
         language=plain(row.get("language", "")),
         sex=_SEX.get(plain(row.get("sex", "")), ""),
+        is_disruptive=word == Kind.DISRUPTIVE,
+        alarm=row.get("alarm", ""),
+        occasion=row.get("occasion", "") if row.get("alarm") else "",
+        listened_s=_seconds(row, "listened_s", 0) if row.get("listened_s") else None,
     )
 
 

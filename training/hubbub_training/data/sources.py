@@ -1,17 +1,24 @@
 """The labelled recordings that a command was given: manifests and downloads, less the corpora left out."""
 
+import re
+import tempfile
+import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from tqdm import tqdm
 
 from hubbub_core.audio.samples import Pcm, to_samples, to_seconds
-from hubbub_core.errors import SettingsError
+from hubbub_core.errors import HubbubError, SettingsError
 from hubbub_ingest.decoding.files import read_whole
 from hubbub_training.data.corpora import read_download
 from hubbub_training.data.manifest import Recording, plain, read_manifest, refuse_leaks
+
+_EXPORTED_MANIFEST = "manifest.csv"
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,10 +28,33 @@ class Sources:
     left_out: frozenset[str]  # corpora, as `plain` spells them
 
 
+@contextmanager
+def unpacked(paths: Sequence[Path]) -> Iterator[list[Path]]:
+    """The paths, with a private folder in place of each zip file. It holds voices, and so is deleted afterwards."""
+    with tempfile.TemporaryDirectory(prefix="hubbub-") as folder:
+        places = {path: Path(folder, str(number), path.name) for number, path in enumerate(paths)}
+        try:
+            yield [_unzip(it, places[it]) if it.suffix.lower() == ".zip" else it for it in paths]
+        except HubbubError as error:
+            raise type(error)(re.sub(rf"{re.escape(folder)}[/\\]\d+[/\\]", "", str(error))) from None
+
+
+def _unzip(path: Path, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        raise SettingsError(f"{path}: not a zip file that can be read; was its download cut short?") from None
+    if not (manifests := sorted(folder.rglob(_EXPORTED_MANIFEST), key=lambda it: len(it.parts))):
+        raise SettingsError(f"{path}: there is no {_EXPORTED_MANIFEST} in it")
+    return manifests[0]
+
+
 def read_sources(paths: Sequence[Path], only: Collection[str] = (), leave_out: Collection[str] = ()) -> Sources:
     name = ", ".join(map(str, paths))
     recordings: list[Recording] = []
     for path in paths:
+        path = path / _EXPORTED_MANIFEST if (path / _EXPORTED_MANIFEST).is_file() else path
         listed, earlier = read_download(path) if path.is_dir() else read_manifest(path), _files(recordings)
         if twice := earlier and earlier & _files(listed):
             raise SettingsError(f"{path}: {min(twice)} was already given")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -33,6 +34,13 @@ class _Labels(BaseModel):
     incidents: list[_Incident]
 
 
+@dataclass(frozen=True, slots=True)
+class Truth:
+    incidents: dict[Path, list[LabelledIncident]]
+    is_export: bool = False  # then its files were cut around alarms, and their length is not the time listened
+    listened_s: float | None = None
+
+
 def read_truth(
     path: Path,
     split: str | None = None,
@@ -40,7 +48,7 @@ def read_truth(
     kinds: Collection[Kind] = (),
     only: Collection[str] = (),
     leave_out: Collection[str] = (),
-) -> dict[Path, list[LabelledIncident]]:
+) -> Truth:
     """From a CSV manifest, a corpus, or JSON: {"a.wav": {"incidents": [{"kind", "start_s", "end_s"}]}}.
 
     Of a manifest that has a test split, only that is read, unless `split` names another. Where the
@@ -49,7 +57,7 @@ def read_truth(
     if path.suffix.lower() == ".json":
         if only or leave_out:
             raise SettingsError(f"{path}: JSON labels name no corpora to choose from")
-        return _read_json(path)
+        return Truth(_read_json(path))
     recordings = read_sources([path], only, leave_out).recordings
     kind_of_label = KIND_OF_CLASS | dict.fromkeys(
         DISRUPTIVE_EMOTIONS if Kind.DISRUPTIVE in kinds else (), Kind.DISRUPTIVE
@@ -57,13 +65,15 @@ def read_truth(
     split = split or next((it.split for it in recordings if it.split == TEST), None)
     truth: defaultdict[Path, list[LabelledIncident]] = defaultdict(list)
     for it in recordings:
-        kind = kind_of_label.get(it.label)
+        kind = Kind.DISRUPTIVE if it.is_disruptive else kind_of_label.get(it.label)
         # A faintly acted emotion is neither an incident nor fair to call a false alarm.
-        if split in (None, it.split) and it.label != ROOM and (it.strong or not kind):
+        if split in (None, it.split) and it.label != ROOM and (it.strong or it.is_disruptive or not kind):
             truth[it.path] += [LabelledIncident(kind, it.start_s, it.end_s)] if kind else []
     if not truth:
         raise SettingsError(f"{path}: it has nothing to evaluate" + (f" in the {split} split" if split else ""))
-    return dict(truth)
+    listened = {it.path: it.listened_s for it in recordings if it.path in truth and it.listened_s}
+    listened_s = sum(listened.values()) if listened.keys() == truth.keys() else None
+    return Truth(dict(truth), any(it.alarm for it in recordings), listened_s)
 
 
 def _read_json(path: Path) -> dict[Path, list[LabelledIncident]]:

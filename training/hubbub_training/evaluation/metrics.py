@@ -42,6 +42,10 @@ class Result:
     right_kind: float | None
     median_delay_s: float | None
 
+    @property
+    def caught(self) -> int:
+        return round((self.recall or 0) * self.incidents)
+
 
 def for_rules(events: Iterable[object], scores: Collection[str]) -> list[Scored]:
     """Only the blocks and scores that rules read, so that days of audio fit in memory."""

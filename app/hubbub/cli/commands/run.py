@@ -8,7 +8,7 @@ from hubbub_core.delivery.standard_output import StandardOutput
 from hubbub_core.errors import HubbubError, SettingsError
 from hubbub_core.runtime.logs import configure_logging
 from hubbub_core.runtime.probes import start_service
-from hubbub_core.settings.reloading import Reloader, SettingsWatcher
+from hubbub_core.settings.reloading import SettingsWatcher
 
 
 def main(options: Namespace) -> int:
@@ -26,7 +26,5 @@ def main(options: Namespace) -> int:
             service.fail(HubbubError("standard output is closed, and there is no other output"))
 
     live = LiveRun(settings, service, [StandardOutput(stop_if_nobody_is_told)])
-    watcher.start(
-        service, Reloader(live.change_settings, live.console.audit) if live.console else Reloader(live.change_settings)
-    )
+    watcher.start(service, live.reloader)
     return live.run()

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from hubbub_alerting.rules.state import OpenAlarm, RuleState
 from hubbub_core.audio.samples import BLOCK_SAMPLES, to_samples
@@ -19,13 +20,17 @@ _SAID_HOLD_S = 10  # cries with less between them are one alarm
 _QUIET_CAR_HOLD_S = 30
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Rules:
     """Of one camera."""
 
     triggers: Mapping[Kind, Trigger]
     model_version: str
     speech: SpeechRules = field(default_factory=SpeechRules)
+
+    @cached_property
+    def thresholds(self) -> dict[Kind, float]:
+        return {kind: it.raise_at for kind, it in self.triggers.items()}
 
     def apply(self, state: RuleState, event: ScoreEvent | Said, tags: frozenset[Tag] = frozenset()) -> list[AlarmEvent]:
         """Changes the state. An event that it has had before changes nothing. `tags` are those of a new alarm."""
@@ -56,7 +61,7 @@ class _Step:
             kinds = [it for it in _SCORED_KINDS if it in triggers and triggers[it].rule.score in block.scores]
             scores = {triggers[it].rule.score: triggers[it].rule.strength(block.scores) for it in kinds}
             state.recent = [it for it in state.recent if it.start_sample > block.start_sample - _MEMORY_SAMPLES]
-            state.recent.append(replace(block, scores=scores, model_version=""))
+            state.recent.append(replace(block, scores=scores, model_version="", candidate=None))
             for kind in kinds:
                 events += self._weigh(state.recent[-1], kind, triggers[kind])
             events += self._follow_talk(block)
@@ -119,8 +124,11 @@ class _Step:
         matched = self.cause.matched if isinstance(self.cause, Said) else None
         levels = (it.level_dbfs for it in state.recent if start_sample < it.end_sample <= now)
         level_dbfs = max((it for it in levels if it is not None), default=None)
-        version = self.rules.model_version
-        alarm = AlarmRaised(name, camera, kind, score, start_sample, now, version, self.tags, (), matched, level_dbfs)
+        # While the profile is being switched, ser may be ahead or behind. The alarm names the model that scored it.
+        version = (isinstance(self.cause, Scored) and self.cause.model_version) or self.rules.model_version
+        threshold = SAID_RAISES_AT[self.rules.speech.sensitivity] if matched else self.rules.thresholds.get(kind)
+        facts = (version, self.tags, (), matched, level_dbfs, threshold)
+        alarm = AlarmRaised(name, camera, kind, score, start_sample, now, *facts)
         # Only the event carries the lead-up. In the state it would be saved again and again.
         state.alarms[kind] = OpenAlarm(alarm, now, score, to_samples(hold_s))
         return [*ends, alarm if kind in SPEECH_KINDS else replace(alarm, lead_up=tuple(state.recent))]

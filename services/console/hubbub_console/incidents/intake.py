@@ -10,7 +10,8 @@ from hubbub_console.store.database import Database
 from hubbub_core.contracts import notices
 from hubbub_core.contracts.kinds import Severity
 
-_COPIED = {"id", "camera", "train", "coach", "kind", "severity", "score", "level_dbfs", "model_version", "matched"}
+_COPIED = {"id", "camera", "train", "coach", "kind", "severity", "score", "level_dbfs", "matched"}
+_RAISED_BY = {"model_version", "threshold"}
 _TAGS = {"late", "shadow", "muted", "test"}
 _MOST_NEARBY = 200
 
@@ -53,7 +54,7 @@ class Intake:
             )
 
     def _add(self, alarm: notices.AlarmData, received_at: float) -> None:
-        row = alarm.model_dump(include=_COPIED | _TAGS) | {
+        row = alarm.model_dump(include=_COPIED | _RAISED_BY | _TAGS) | {
             "incident": alarm.id,
             "urgency": list(Severity).index(alarm.severity),
             "start_at": alarm.start.timestamp(),

@@ -53,6 +53,22 @@ ADVICE = {
     "unheard": Text("Its sound does not reach alerting. Check ingest, vad, ser and Triton."),
     "unwatched": Text("Alerting has not reported on it, so it can raise no alarm. Check that alerting is running."),
 }
+MICROPHONE_PROBLEMS = {
+    "too quiet": Text("too quiet"),
+    "clipping": Text("clipping"),
+    "automatic gain": Text("automatic gain"),
+    "noise suppression": Text("noise suppression"),
+    "narrow band": Text("narrow band"),
+    "hum": Text("hum"),
+}
+MICROPHONE_ADVICE = {
+    "too quiet": Text("Turn the microphone's volume up, until a running train reads about -45 dBFS."),
+    "clipping": ADVICE["clipping"],
+    "automatic gain": Text("Switch the camera's automatic gain control (AGC) off, and set a fixed volume."),
+    "noise suppression": Text("Switch the camera's noise filter off."),
+    "narrow band": Text("It has no treble. Choose a codec of 16 kHz, if the camera has one."),
+    "hum": Text("Check the shield and the earth of the microphone's cable, and the camera's power supply."),
+}
 
 # The entries of the audit log, by what their subject is.
 ALARM_ENTRIES = {

@@ -16,7 +16,7 @@ from hubbub_console.store import search
 from hubbub_console.store.audit import Audit
 from hubbub_console.store.database import Database
 from hubbub_core.contracts.actions import Verdict
-from hubbub_core.contracts.kinds import Kind, Severity
+from hubbub_core.contracts.kinds import SPEECH_KINDS, Kind, Severity
 from hubbub_core.contracts.notices import Curve, Position
 
 PAGE = 50
@@ -48,6 +48,8 @@ class Alarm(BaseModel):
     muted: bool
     test: bool
     model_version: str
+    threshold: float | None
+    """That its score had to reach."""
     matched: str | None
     """The listed phrase, or the category of abuse."""
     status: Status
@@ -83,6 +85,7 @@ class AlarmFilter(search.Filter):
     status: Status | None = None
     shadow: bool | None = None
     held: bool | None = None
+    test: bool | None = Field(None, description="By default, test alarms are left out when a verdict is asked for.")
     after: str | None = Field(None, description="The id of the last alarm of the page before.")
 
 
@@ -112,7 +115,9 @@ class Alarms:
     def find(self, wanted: AlarmFilter, limit: int = PAGE) -> list[Alarm]:
         """Newest first."""
         where = search.Conditions()
-        where.add_equal(wanted, "camera", "train", "coach", "kind", "status", "verdict", "muted", "shadow")
+        where.add_equal(wanted, "camera", "train", "coach", "kind", "status", "verdict", "muted", "shadow", "test")
+        if wanted.verdict and wanted.test is None:
+            where.add("NOT test")
         where.add_period(wanted, "raised_at")
         where.add_search(wanted, _SEARCHED_LABELS, "id")
         if wanted.held is not None:
@@ -140,9 +145,15 @@ class Alarms:
         since = "camera = ? AND test AND received_at >= ? AND raised_at > ? - 60 LIMIT 1"
         return next(iter(self.select(since, camera, asked.timestamp() - 1, asked.timestamp())), None)
 
-    def real_between(self, camera: str, start_at: float, end_at: float) -> list[Alarm]:
-        overlap = "camera = ? AND verdict = 'real' AND NOT test AND start_at < ? AND coalesce(end_at, raised_at) > ?"
-        return self.select(overlap, camera, end_at, start_at)
+    def heard_between(self, camera: str, start_at: float, end_at: float) -> list[Alarm]:
+        overlap = "camera = ?1 AND NOT test AND raised_at BETWEEN ?2 - 86400 AND ?3 + 60 AND start_at < ?3"
+        return self.select(f"{overlap} AND coalesce(end_at, ?3) > ?2 ORDER BY raised_at", camera, start_at, end_at)
+
+    def count_of_sounds_since(self, since_at: float) -> int:
+        """Without the tests, and the alarms that words or talk raise."""
+        of_sounds = "NOT test AND kind NOT IN (SELECT value FROM json_each(?2))"
+        query = f"SELECT count(*) FROM alarms WHERE raised_at >= ?1 AND {of_sounds}"
+        return int(self._database.read(query, since_at, json.dumps(list(SPEECH_KINDS)))[0][0])
 
     def judged_since(self, since_at: float) -> list[Alarm]:
         """And those that are held, however old."""

@@ -19,7 +19,8 @@ from hubbub_console.store.audit import HUBBUB, PAGE, Entry
 from hubbub_console.store.database import Database
 from hubbub_console.store.trains import TrainRecords
 from hubbub_core.contracts import notices
-from hubbub_core.contracts.vocabulary import CameraState, TrainState
+from hubbub_core.contracts.kinds import Kind
+from hubbub_core.contracts.vocabulary import CameraState, MicrophoneProblem, TrainState
 from hubbub_core.settings.schema import CameraSettings, Settings
 
 SILENT_AFTER_S = 7 * notices.PULSE_EVERY_S  # outlasts a rebalance
@@ -45,6 +46,10 @@ class Camera(BaseModel):
     since: datetime | None
     level_dbfs: float | None
     last_audio: datetime | None
+    problems: list[MicrophoneProblem]
+    """What the latest checks of its sound have found."""
+    cannot_raise: list[Kind]
+    """Kinds that are switched on for it, and that its model can never raise."""
     muted_until: datetime | None
     train_muted_until: datetime | None
     shadow: bool
@@ -64,6 +69,7 @@ class Camera(BaseModel):
             (self.deaf and not self.faulty, labels.TRAIN_STATES[self.train_state or TrainState.DEAF]),
             (self.muted_until or self.train_muted_until, labels.TAGS["muted"]),
             (self.shadow, labels.TAGS["shadow"]),
+            *((True, labels.MICROPHONE_PROBLEMS[it]) for it in self.problems),
         ]
         shown = [labels.CAMERA_STATES.get(self.state, self.state), *(label for is_set, label in flags if is_set)]
         place = (self.train and f"train {self.train}", self.coach and f"coach {self.coach}")
@@ -79,6 +85,7 @@ class Cameras:
         self.listed: dict[str, CameraSettings] = {}
         self._removed: set[str] = set()  # since the console started
         self._watched_s: dict[str, float] = {}
+        self._cannot_raise: dict[str, list[Kind]] = {}
         self._levels: dict[str, tuple[notices.Level, float]] = {}
         self.change_settings(settings)
 
@@ -100,6 +107,7 @@ class Cameras:
             self._levels |= {level.camera: (level, time.monotonic()) for level in notice.data}
             return
         states = notice.data if isinstance(notice, notices.WatchedNotice) else [notice.data]
+        self._cannot_raise |= {state.camera: state.cannot_raise for state in states}
         rows = self._rows(state.camera for state in states)
         if changed := [state for state in states if _is_news(state, rows.get(state.camera))]:
             with self._database.transaction(is_news=True):
@@ -212,6 +220,8 @@ class Cameras:
             since=datetime.fromtimestamp(known["state_at"], UTC) if is_watched else None,
             level_dbfs=level.dbfs if level and microphone.has_level else None,
             last_audio=level.last_audio if level else None,
+            problems=level.problems if level else [],
+            cannot_raise=self._cannot_raise.get(name, []),
             muted_until=_if_ahead(known.get("muted_until", 0)),
             train_muted_until=_if_ahead(train_muted_until),
             shadow=bool(listed and listed.shadow),

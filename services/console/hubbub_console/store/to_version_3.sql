@@ -2,6 +2,7 @@
 
 ALTER TABLE alarms ADD COLUMN level_dbfs REAL;
 ALTER TABLE alarms ADD COLUMN position TEXT; -- its train's fix, in JSON
+ALTER TABLE alarms ADD COLUMN threshold REAL;
 ALTER TABLE alarms ADD COLUMN noted_at REAL; -- when its note was written
 ALTER TABLE alarms ADD COLUMN words TEXT NOT NULL DEFAULT ''; -- what a search looks through
 UPDATE alarms SET words = {alarm_words}, noted_at = iif(note = '', NULL, coalesce(
@@ -75,6 +76,32 @@ CREATE TABLE trains (
 );
 
 CREATE TABLE outages (start_at REAL NOT NULL, end_at REAL NOT NULL, part TEXT NOT NULL);
+
+-- Unbroken audio that was analysed in one way.
+CREATE TABLE listened (
+    camera TEXT NOT NULL,
+    train TEXT,
+    model_version TEXT NOT NULL,
+    thresholds TEXT NOT NULL, -- JSON, for each kind that could be raised
+    candidate_version TEXT,
+    start_at REAL NOT NULL,
+    end_at REAL NOT NULL
+);
+CREATE INDEX listened_by_camera ON listened (camera, end_at);
+CREATE INDEX listened_by_start ON listened (start_at);
+CREATE INDEX listened_by_end ON listened (end_at);
+
+-- The live profile's near misses, and the alarms that a candidate would have raised.
+CREATE TABLE peaks (
+    is_candidate INTEGER NOT NULL,
+    at REAL NOT NULL,
+    camera TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    train TEXT,
+    score REAL NOT NULL,
+    step INTEGER NOT NULL, -- the place of the highest of the report's thresholds that it reaches
+    PRIMARY KEY (is_candidate, at, camera, kind)
+) WITHOUT ROWID;
 
 -- Single moments that the console must remember.
 CREATE TABLE marks (name TEXT PRIMARY KEY, at REAL NOT NULL);

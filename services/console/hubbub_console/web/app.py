@@ -22,8 +22,8 @@ from hubbub_console.language.translation import Text, language, preferred_langua
 from hubbub_console.refusal import RefusedError, UnconfirmedError
 from hubbub_console.web import api
 from hubbub_console.web.access import viewer
-from hubbub_console.web.api import alarms, media, records, trains, users
-from hubbub_console.web.pages import accounts, actions, admins, crew, fleet, operators, sign_on
+from hubbub_console.web.api import alarms, media, records, trains, trial, users
+from hubbub_console.web.pages import accounts, actions, admins, crew, fleet, learning, operators, sign_on
 from hubbub_console.web.render import is_from_script, render
 
 MAX_REQUEST_BYTES = 256 * 2**10
@@ -44,9 +44,9 @@ def make_app(console: Console, stopping: threading.Event) -> FastAPI:
         from hubbub_console.sign_on.provider import Provider  # slow to import
 
         app.state.provider = Provider(console.settings.sso)
-    for router in (alarms.router, media.router, records.router, trains.router, users.router):
+    for router in (alarms.router, media.router, records.router, trains.router, trial.router, users.router):
         app.include_router(router, prefix="/api/v1", dependencies=[Depends(viewer)])
-    for router in (operators.router, fleet.router, actions.router, admins.router, accounts.router):
+    for router in (operators.router, fleet.router, learning.router, actions.router, admins.router, accounts.router):
         app.include_router(router, dependencies=[Depends(viewer)], include_in_schema=False)
     for router in (accounts.open_router, sign_on.router, crew.router):
         app.include_router(router, include_in_schema=False)

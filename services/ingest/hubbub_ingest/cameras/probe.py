@@ -3,17 +3,18 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 import numpy as np
 
 from hubbub_core.audio.samples import Pcm, power_to_db, to_floats, to_seconds
-from hubbub_core.contracts.vocabulary import CameraState
+from hubbub_core.contracts.vocabulary import CameraState, MicrophoneProblem
 from hubbub_core.settings.address import Address
 from hubbub_ingest.cameras.source import open_source
 from hubbub_ingest.errors import DeafError
 from hubbub_ingest.health import SignalWatch
+from hubbub_ingest.microphone_check import check_microphone
 from hubbub_ingest.rtsp.workarounds import Workarounds
 
 _ADVICE = {
@@ -34,6 +35,11 @@ class Findings:
     heard_s: float = 0
     level_db: float = 0
     peak_db: float = 0
+    checks: dict[MicrophoneProblem, bool] = field(default_factory=dict)  # as `check_microphone` gives them
+
+    @property
+    def problems(self) -> list[MicrophoneProblem]:
+        return [problem for problem, is_found in self.checks.items() if is_found]
 
 
 def probe(address: Address, listen_s: float) -> Findings:
@@ -97,4 +103,4 @@ def _judge(samples: Pcm, audio: str, warning: str) -> Findings:
     floats, heard_s = to_floats(samples), to_seconds(len(samples))
     level_db, peak_db = power_to_db(float(floats.var())), power_to_db(float(np.abs(floats).max()) ** 2)
     state = SignalWatch(patience_s=0.6 * heard_s).hear(samples)
-    return Findings(state, _ADVICE.get(state, warning), audio, heard_s, level_db, peak_db)
+    return Findings(state, _ADVICE.get(state, warning), audio, heard_s, level_db, peak_db, check_microphone(samples))

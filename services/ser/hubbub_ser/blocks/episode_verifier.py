@@ -30,12 +30,16 @@ class _Episode:
     suspect_blocks: int = 0
     embeddings: dict[int, Floats] = field(default_factory=dict)  # by block index
     verdict: Floats | None = None
+    mistaken_classes: set[str] = field(
+        default_factory=set
+    )  # its last span holds a harmless sound that is taken for these
     is_settled: bool = False  # it has raised an alarm at every sensitivity, so further questions would change nothing
 
 
 class EpisodeVerifier:
     def __init__(self, backend: Backend, config: EpisodeVerifierConfig, profile: Profile) -> None:
-        self._backend, self._config = backend, config
+        self._backend, self._config, self._classes = backend, config, profile.classes
+        self.adaptation = profile.adaptation
         # (suspicion, class): 1 for the classes that make up each suspicion
         self._members = np.array([np.isin(profile.classes, it.classes) for it in config.suspicions], np.float32)
         self._ask_at = np.array([it.ask_at for it in config.suspicions])
@@ -97,6 +101,7 @@ class EpisodeVerifier:
         embeddings = self._backend.infer(config.trunk, spans).astype(np.float16)
         for (_, episode), embedding in zip(due, embeddings, strict=True):
             episode.embeddings[episode.last_index] = embedding
+            episode.mistaken_classes = self.adaptation.mistaken_classes(embedding) if self.adaptation else set()
             now = episode.last_index
             by_age.append({(now - index) // config.every_blocks: it for index, it in episode.embeddings.items()})
         verdicts = infer_alike(self._backend, config.head, stack_by_age(by_age, config.episode_spans))
@@ -106,6 +111,7 @@ class EpisodeVerifier:
     def _judge(self, it: Screened, episode: _Episode) -> Floats:
         if episode.verdict is not None:
             blended = blend(it.probabilities, episode.verdict, self._config.weight)
+            blended = self._without(episode.mistaken_classes, blended) if episode.mistaken_classes else blended
             sure_at = self._config.suspicions[episode.suspicion].sure_at
             episode.is_settled = sure_at is not None and self._strength(blended, episode) >= sure_at
             return blended
@@ -117,6 +123,12 @@ class EpisodeVerifier:
         others = it.probabilities * (1 - members) + np.float32(1e-12)
         held = it.probabilities * members * (_UNVERIFIED_SCORE / strength)
         return np.asarray(held + others * ((1 - _UNVERIFIED_SCORE) / others.sum()))
+
+    def _without(self, classes: set[str], probabilities: Floats) -> Floats:
+        """Their share goes to the likeliest harmless class, so that no other kind of alarm gains from it."""
+        kept = np.where(np.isin(self._classes, list(classes)), 0, probabilities)
+        kept[np.where(self._members.any(axis=0), -1, kept).argmax()] += probabilities.sum() - kept.sum()
+        return kept
 
     def _strength(self, probabilities: Floats, episode: _Episode) -> float:
         return float((probabilities * self._members[episode.suspicion]).sum())

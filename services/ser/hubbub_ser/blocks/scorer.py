@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hubbub_core.contracts.events import Block, Window
+from hubbub_core.models.adaptation import Adaptation
 from hubbub_core.models.profile import EpisodeVerifierConfig, Profile, ScreenerConfig, SpanVerifierConfig
 from hubbub_ser.backend import Backend
 from hubbub_ser.blocks.episode_verifier import EpisodeVerifier
@@ -23,6 +24,10 @@ class BlockScorer:
     def score(self, pieces: Sequence[Block | Window]) -> list[Scores]:
         screened = self._screener.screen([it for it in pieces if isinstance(it, Block)])
         return named_scores(self._classes, np.stack(self._verifier.verify(screened))) if screened else []
+
+    def adapt(self, adaptation: Adaptation | None) -> None:
+        if isinstance(self._verifier, EpisodeVerifier):
+            self._verifier.adaptation = adaptation
 
     def forget(self, camera: str) -> None:
         self._screener.forget(camera)

@@ -7,6 +7,7 @@ import numpy as np
 from hubbub_core.audio.samples import BLOCK_SAMPLES, Floats, to_floats
 from hubbub_core.contracts.events import Block, Window
 from hubbub_core.contracts.vocabulary import DISRUPTIVE_SCORE
+from hubbub_core.models.adaptation import Adaptation
 from hubbub_core.models.profile import Features, WindowModel
 from hubbub_ser.backend import Backend, in_batches, infer_alike
 from hubbub_ser.scorer import Scores, named_scores
@@ -22,6 +23,9 @@ class WindowScorer:
 
     def score(self, pieces: Sequence[Block | Window]) -> list[Scores]:
         return [scores for batch in in_batches(pieces) for scores in self._score_batch(batch)]
+
+    def adapt(self, adaptation: Adaptation | None) -> None:
+        """A window model cannot be adapted."""
 
     def forget(self, camera: str) -> None:
         pass

@@ -17,19 +17,19 @@ from hubbub_console.web.access import Admin, TheConsole
 
 _ROWS_AT_ONCE = 2_000
 _ZIP: dict[str, Any] = {"response_class": StreamingResponse, "responses": {200: {"content": {"application/zip": {}}}}}
-_CSV: dict[str, Any] = {"response_class": StreamingResponse, "responses": {200: {"content": {"text/csv": {}}}}}
+CSV: dict[str, Any] = {"response_class": StreamingResponse, "responses": {200: {"content": {"text/csv": {}}}}}
 
 router = APIRouter()
 
 
-@router.get("/alarms.csv", **_CSV)
+@router.get("/alarms.csv", **CSV)
 def alarms_csv(console: TheConsole, wanted: Annotated[AlarmFilter, Query()]) -> Response:
     """All the alarms that the filters leave, newest first."""
 
     def page_after(last: Alarm | None) -> list[Alarm]:
         return console.alarms.find(wanted.model_copy(update={"after": last and last.id}), _ROWS_AT_ONCE)
 
-    return _download("alarms.csv", table(Alarm, page_after))
+    return download("alarms.csv", table(Alarm, page_after))
 
 
 @router.get("/audit")
@@ -38,21 +38,22 @@ def audit(console: TheConsole, _: Admin, wanted: Annotated[EntryFilter, Query()]
     return console.audit.find(wanted)
 
 
-@router.get("/audit.csv", **_CSV)
+@router.get("/audit.csv", **CSV)
 def audit_csv(console: TheConsole, _: Admin, wanted: Annotated[EntryFilter, Query()]) -> Response:
     """All the entries that the filters leave. Needs an admin."""
 
     def page_after(last: Entry | None) -> list[Entry]:
         return console.audit.find(wanted.model_copy(update={"before": last and last.number}), _ROWS_AT_ONCE)
 
-    return _download("audit.csv", table(Entry, page_after))
+    return download("audit.csv", table(Entry, page_after))
 
 
 @router.post("/export", **_ZIP)
 def export(console: TheConsole, visitor: Admin) -> Response:
-    """Judged clips, with a manifest for `hubbub train` and `hubbub evaluate`. Needs an admin."""
+    """Judged clips, with a manifest for `hubbub adapt` and `hubbub evaluate`. Needs an admin."""
     console.audit.add(visitor.actor, "export")
-    return _download("judged-clips.zip", judged_clips(console.alarms, console.clips, console.audit, visitor.actor))
+    parts = judged_clips(console.alarms, console.clips, console.trial_records, console.audit, visitor.actor)
+    return download("judged-clips.zip", parts)
 
 
 @router.post("/incidents/{incident_id}/evidence", **_ZIP)
@@ -60,7 +61,7 @@ def evidence(console: TheConsole, visitor: Admin, incident_id: str, handover: Ha
     """Its clips, times, verdicts and access log, with their hashes. Needs an admin."""
     parts = case_file(console.incidents.get(incident_id), handover, visitor.actor, console.clips, console.audit)
     case = re.sub(r"\W+", "-", handover.case_number, flags=re.ASCII).strip("-")
-    return _download(f"evidence-{case}.zip", parts)
+    return download(f"evidence-{case}.zip", parts)
 
 
 @router.delete("/alarms/{alarm_id}/clip", status_code=204)
@@ -94,6 +95,6 @@ def set_retention(console: TheConsole, visitor: Admin, periods: Periods) -> Peri
     return periods
 
 
-def _download(name: str, parts: Iterator[bytes]) -> Response:
+def download(name: str, parts: Iterator[bytes]) -> Response:
     media_type = "text/csv" if name.endswith(".csv") else "application/zip"
     return StreamingResponse(parts, 200, {"Content-Disposition": f'attachment; filename="{name}"'}, media_type)

@@ -11,7 +11,6 @@ from hubbub_console.console import Console
 from hubbub_console.store import search
 from hubbub_console.store.alarms import PAGE, AlarmFilter
 from hubbub_console.store.audit import Entry
-from hubbub_console.store.verdicts import count_false_alarms
 from hubbub_console.web.access import TheConsole, Viewer, Visitor
 from hubbub_console.web.api import alarms as api
 from hubbub_console.web.render import from_query, render
@@ -82,12 +81,6 @@ def camera(request: Request, console: TheConsole, visitor: Viewer, id: str) -> R
         asked=asked,
         test_alarm=asked and console.alarms.test_alarm(id, asked.at),
     )
-
-
-@router.get("/learning")
-def learning(request: Request, console: TheConsole, days: api.Days = 30, camera: str = "") -> Response:
-    counts = count_false_alarms(console.database, days, camera.strip() or None)
-    return render(request, "learning.html", counts=counts, camera=camera.strip())
 
 
 def _last_turn(console: Console, visitor: Visitor, camera: str) -> Entry | None:

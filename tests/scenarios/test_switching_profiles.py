@@ -1,0 +1,89 @@
+"""A candidate is tried, switched to and taken back while a real camera is heard, under `run` and under `serve`."""
+
+import json
+import signal
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from devstack.audio import seconds
+from devstack.console import logged_in
+from devstack.deployment import SERVICES, WebhookReceiver
+from devstack.process import Process, free_port, wait_until
+from hubbub_core.models.adaptation import Adaptation, HarmlessSound, Scaling
+from hubbub_core.models.profile import SHIPPED_REPOSITORY
+from hubbub_training.adaptation.adapt import write_profile
+
+
+def write_profile_that_ignores_screams(model, folder):
+    verifier = model.profile.verifier
+    size = model.backend.infer(verifier.trunk, np.ones((1, 8_000 * verifier.span_blocks), np.float32)).shape[1]
+    everything = HarmlessSound(classes=("scream", "fear"), false_alarms=3, weights=bytes(size), threshold=-1)
+    adaptation = Adaptation(scaling=Scaling.of(np.eye(2, size)), sounds=(everything,))
+    changed = {"adaptation": adaptation, "model_version": f"{model.profile.model_version}+test"}
+    folder.mkdir()
+    write_profile(model.profile.model_copy(update=changed), SHIPPED_REPOSITORY, folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("driver", ["run", "serve"])
+def test_try_switch_and_go_back_lose_no_audio(request, tmp_path, rtsp, demo, rumble, model, driver):
+    camera, port, adapted, version = (
+        rtsp.publish("a", rumble),
+        free_port(),
+        tmp_path / "may",
+        model.profile.model_version,
+    )
+    write_profile_that_ignores_screams(model, adapted)
+
+    def told(type_end):
+        return [it["data"] for it in list(centre.taken) if it["type"].endswith(type_end)]
+
+    def wait_for(condition):
+        return wait_until(condition, lambda: "\n".join(it.log()[-2_000:] for it in processes), 120)
+
+    def change(**keys):
+        counts = [it.log().count("settings read") for it in processes]
+        config.write_text(json.dumps(json.loads(config.read_text()) | keys))
+        for process in processes:
+            process.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: all(it.log().count("settings read") > n for it, n in zip(processes, counts, strict=True)))
+
+    with ExitStack() as stack:
+        centre = stack.enter_context(WebhookReceiver("centre", events=["alarms", "health"]).start())
+        cameras = [{"id": "a", "url": rtsp.url("a")}]
+        settings = {"cameras": cameras, "webhooks": [centre.settings], "console": {"port": port}}
+        if driver == "run":
+            (config := tmp_path / "hubbub.yaml").write_text(json.dumps(settings | {"monitor": {"port": 0}}))
+            command = [sys.executable, "-m", "hubbub", "run", config]
+            processes = [stack.enter_context(Process("run", tmp_path, port, command).start())]
+        else:
+            deployment = stack.enter_context(request.getfixturevalue("deploy")(**settings)).start(*SERVICES, "console")
+            config, processes = deployment.config, [it for name, it in deployment.replicas.items() if name != "vad"]
+        wait_for(lambda: any(it["state"] == "listening" for it in told("state")))
+        lines = (json.loads(it) for it in processes[-1].log().splitlines() if '"password"' in it)
+        admin = logged_in(f"http://127.0.0.1:{port}/", next(lines)["password"])
+
+        change(candidate=str(adapted), thresholds={"scream": 0.8})
+        camera.play(seconds(demo, 16, 23))
+        [scream] = wait_for(lambda: told("ended"))
+        assert (scream["kind"], scream["model_version"], scream["threshold"]) == ("scream", version, 0.8)
+        admin.as_program("desk").act("resolve", alarm=scream["id"], verdict="real")
+
+        change(profile=str(adapted), candidate=None)
+        camera.play(np.concatenate([seconds(demo, 16, 24), seconds(demo, 52, 58)]))
+        bang = wait_for(lambda: told("raised")[1:])[0]
+        assert (bang["kind"], bang["model_version"]) == ("bang", f"{version}+test")
+        [comparison] = admin.api("report")["comparisons"]
+        assert (comparison["candidate_version"], comparison["lost"]) == (f"{version}+test", [scream["id"]])
+
+        change(profile="default")
+        camera.play(seconds(demo, 16, 23))
+        again = wait_for(lambda: told("raised")[2:])[0]
+        assert (again["kind"], again["model_version"]) == ("scream", version)
+        assert told("gap") == []
+        assert admin.api("report")["rows"][0]["hours"] > 20 / 3_600
+        assert admin.api("cameras")[0]["problems"] == ["narrow band"]
+        assert f"model: from {version}+test to {version}" in admin.get("/api/v1/audit.csv").text

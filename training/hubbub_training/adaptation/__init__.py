@@ -1,0 +1,1 @@
+"""`hubbub adapt`: learns the harmless sounds of a site from the verdicts on its alarms."""
