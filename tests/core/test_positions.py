@@ -204,6 +204,11 @@ def test_the_key_does_not_follow_a_redirect_to_another_server_and_one_dead_feed_
     assert (report.positions.keys(), report.trouble, other.keys_seen) == ({"9713"}, "feed 1: it answered 404", [None])
 
 
+def test_an_address_that_cannot_be_used_is_not_quoted():
+    with pytest.raises(FeedError, match=r"^its url is not valid$"):
+        FeedReader(Job(GtfsSettings(url="http://☃_.example.org/?key=hunter2"), OURS))
+
+
 def test_a_feed_that_knows_none_of_the_trains_is_told_of(server):
     assert "none of its 1 vehicles" in FeedReader(Job(GtfsSettings(**server.settings), {"1": "1"})).read_feeds().trouble
 

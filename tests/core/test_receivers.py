@@ -13,7 +13,7 @@ from devstack.mqtt import PASSWORD, Mosquitto
 from devstack.process import wait_until
 from hubbub_core.delivery.body_template import BodyTemplate
 from hubbub_core.delivery.mqtt import Mqtt
-from hubbub_core.delivery.output import DeliveryError
+from hubbub_core.delivery.output import DeliveryError, State
 from hubbub_core.delivery.webhook import Webhook
 from hubbub_core.errors import SettingsError
 from hubbub_core.settings.receivers import MqttSettings, WebhookSettings
@@ -140,6 +140,28 @@ def test_mqtt_gets_events_at_qos_1_retained_states_and_a_last_will(broker):
     wait_until(lambda: len(later) == 2, "the retained messages")
     retained = {it.topic: it.payload for it in later}
     assert (json.loads(retained["hubbub/cameras/a"])["state"], retained["hubbub/status/run"]) == ("flat", b"offline")
+
+
+def test_a_broker_that_has_lost_its_retained_states_gets_them_again_and_a_removed_train_s_is_deleted(broker):
+    output = opened(broker, trains=["1", "2"])
+    states = {("trains", name): State(name, b"{}") for name in "123"}
+
+    def wait_for_retained(*names):
+        def seen():
+            output.show_states(lambda: states)
+            last = {it.topic: it.payload for it in list(messages) if "/trains/" in it.topic}
+            return {topic[-1] for topic, payload in last.items() if payload}
+
+        messages = broker.subscribe()
+        wait_until(lambda: seen() == set(names), seen)
+
+    wait_for_retained("1", "2")
+    broker.kill()
+    broker.start()
+    wait_for_retained("1", "2")
+    states["trains", "2"] = State("2", b"")
+    wait_for_retained("1")
+    output.disconnect()
 
 
 @pytest.mark.parametrize(

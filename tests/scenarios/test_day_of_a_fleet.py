@@ -107,7 +107,11 @@ def test_a_day_of_a_fleet(request, tmp_path, how):
         broker, feed = stack.enter_context(Mosquitto(tmp_path).start()), stack.enter_context(FeedServer("key"))
         feed.answers["/vehicles"] = feed_of(*(vehicle(it) for it in TRAINS if it not in IN_DEPOT))
         bus = broker.subscribe()
-        settings = {"cameras": os.fspath(metro.table), "fleet": {"grace_s": GRACE_S}, "gtfs": feed.settings}
+        settings = {
+            "cameras": os.fspath(metro.table),
+            "fleet": {"grace_s": GRACE_S},
+        }
+        settings |= {"gtfs": feed.settings | {"stale_after_s": 3_600}}
         settings |= {"webhooks": [centre.settings, chat.settings], "mqtt": [broker.settings]}
         if how == "run":
             driver = stack.enter_context(closing(Run(tmp_path, **settings).start()))

@@ -19,7 +19,7 @@ class FeedError(Exception):
 
 class Downloader:
     def __init__(self, settings: GtfsSettings) -> None:
-        """Raises ValueError or SettingsError if a header or a certificate is wrong."""
+        """Raises FeedError, ValueError or SettingsError if an address, a header or a certificate is wrong."""
         self._own_headers = settings.revealed_headers()
         self._feed_servers = {_server(it.get_secret_value()) for it in settings.url}
         retries = urllib3.Retry(
@@ -37,7 +37,7 @@ class Downloader:
     def fetch(self, url: str, into: IO[bytes], most_bytes: int, within_s: float) -> None:
         """The headers of the settings go only to the servers of the feeds. Raises FeedError."""
         headers = urllib3.make_headers(accept_encoding="gzip", user_agent="hubbub")
-        if login := urllib3.util.parse_url(url).auth:
+        if login := _parsed(url).auth:
             headers |= urllib3.make_headers(basic_auth=unquote(login), basic_auth_encoding="utf-8")
         headers |= self._own_headers if _server(url) in self._feed_servers else {}
         deadline_s = time.monotonic() + within_s
@@ -57,5 +57,12 @@ class Downloader:
 
 
 def _server(url: str) -> tuple[object, ...]:
-    parts = urllib3.util.parse_url(url)
+    parts = _parsed(url)
     return parts.scheme, parts.host, parts.port
+
+
+def _parsed(url: str) -> urllib3.util.Url:
+    try:
+        return urllib3.util.parse_url(url)
+    except ValueError:  # its text quotes the address
+        raise FeedError("its url is not valid") from None

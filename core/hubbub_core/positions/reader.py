@@ -26,7 +26,7 @@ _MOST_NAMED = 5
 
 class FeedReader:
     def __init__(self, job: Job) -> None:
-        """Raises ValueError or SettingsError if the settings are wrong."""
+        """Raises FeedError, ValueError or SettingsError if the settings are wrong."""
         self._job, self._downloader, self._schedule = job, Downloader(job.settings), Schedule()
         self._schedule_trouble: str | None = None
         self._last: dict[int, tuple[bytes, Feed]] = {}  # by the feed's number
@@ -57,8 +57,8 @@ class FeedReader:
             try:
                 self._read_schedule()
                 self._schedule_trouble = None
-            except (FeedError, OSError) as error:
-                self._schedule_trouble = f"the schedule: {error}"
+            except Exception as error:
+                self._schedule_trouble = f"the schedule: {_cause(error)}"
             has_tried.set()
             time.sleep(_SCHEDULE_RETRY_S if self._schedule_trouble else _SCHEDULE_EVERY_S)
         has_tried.set()
@@ -86,7 +86,7 @@ class FeedReader:
 def _keep_reporting(job: Job) -> None:
     try:
         reader, has_tried_schedule = FeedReader(job), threading.Event()
-    except (ValueError, SettingsError) as error:
+    except (FeedError, ValueError, SettingsError) as error:
         while True:
             _print(Report(trouble=f"its settings: {error}"))
             time.sleep(job.settings.every_s)
@@ -96,11 +96,16 @@ def _keep_reporting(job: Job) -> None:
         due_s, cpu_before_s = time.monotonic() + job.settings.every_s, time.thread_time()
         try:
             report = reader.read_feeds()
-        except Exception as error:  # only its type is told: its text may hold a key
-            report = Report(trouble=f"unexpected {type(error).__name__}")
+        except Exception as error:
+            report = Report(trouble=_cause(error))
         _print(report)
         rest_s = min(_REST_PER_CPU_S * (time.thread_time() - cpu_before_s), _LONGEST_REST_S)
         time.sleep(max(due_s - time.monotonic(), job.settings.every_s / 2, rest_s))
+
+
+def _cause(error: Exception) -> str:
+    """Of an unexpected error only the type is told, because its text may hold a key."""
+    return str(error) if isinstance(error, FeedError | OSError) else f"unexpected {type(error).__name__}"
 
 
 def _print(report: Report) -> None:
