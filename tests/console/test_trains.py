@@ -178,6 +178,20 @@ def test_a_train_that_is_marked_on_its_way_to_the_depot_is_out_of_service_until_
     assert [it["detail"] for it in fleet.admin.api("audit", train="T1", action="out_of_service")] == ["Wheels"]
 
 
+def test_the_mark_on_a_train_that_is_heard_outlasts_a_restart_and_ends_after_any_real_absence(fleet):
+    def after_a_short_absence():
+        fleet.set("unreachable", "T1")
+        fleet.after(4)
+        fleet.set("listening", "T1")
+        return fleet.after(10)
+
+    fleet.operator.act("out_of_service", train="T1")
+    fleet.after(4)
+    fleet.restart()
+    assert after_a_short_absence() == []
+    assert after_a_short_absence() == [("T1", "listening")]
+
+
 def test_the_mark_lapses_on_a_train_that_goes_on_running_and_an_operator_can_take_it_away(fleet, monkeypatch):
     fleet.set("unreachable", "T2")
     for train in ("T1", "T2"):

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import time
 from contextlib import contextmanager, suppress
 
@@ -231,7 +232,8 @@ def tracking(settings):
 
 
 def readers():
-    return [it for it in psutil.Process().children() if reader.__name__ in it.cmdline()]
+    found = (it.info for it in psutil.process_iter(["ppid", "cmdline"]))
+    return [it for it in found if it["ppid"] == os.getpid() and reader.__name__ in (it["cmdline"] or ())]
 
 
 def test_a_fix_grows_old_when_its_train_leaves_the_feed_and_the_reader_follows_the_settings(server):

@@ -125,7 +125,8 @@ class FleetEvents:
             self._records.save(record.id, out_of_service_at=None)
             self._audit.add(HUBBUB, "in_service", record.id)
             return False
-        if is_away and not record.has_left:
+        # While Hubbub starts, every train is gone for a moment.
+        if not record.has_left and (is_away or (self._timers.gone_s[record.id] and record.id in self._heard)):
             self._records.save(record.id, has_left=True)
         return True
 
@@ -142,7 +143,8 @@ class FleetEvents:
         for it in microphones:
             failed_as = failed.get(it.id)
             if not self._timers.has_failed(it, states.get(it.train), elapsed_s, failed_as):
-                yield from [_CameraChange(it.id, fleet.CameraRecoveredNotice)] if failed_as else []
+                if failed_as:
+                    yield _CameraChange(it.id, fleet.CameraRecoveredNotice)
             elif not failed_as:
                 yield _CameraChange(it.id, fleet.CameraFailedNotice, it.state)
             elif failed_as in FAULTS_OF_HUBBUB and it.is_deaf and it.state not in FAULTS_OF_HUBBUB:

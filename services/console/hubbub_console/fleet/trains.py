@@ -54,7 +54,8 @@ class Train(BaseModel):
     def runs_unheard(self) -> bool:
         """The feed has just seen it on a line. So it is not switched off, and may have passengers."""
         is_running = self.position and self.position.line and not self.position.stale
-        return bool(is_running and self.since and self.state is TrainState.OUT_OF_REACH)
+        is_marked_and_gone = self.state is TrainState.OUT_OF_SERVICE and all(it.state == "away" for it in self.coaches)
+        return bool(is_running and self.since and (self.state is TrainState.OUT_OF_REACH or is_marked_and_gone))
 
 
 class Counts(NamedTuple):
