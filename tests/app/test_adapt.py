@@ -17,6 +17,8 @@ from hubbub_core.models.profile import load_profile
 from hubbub_core.settings.profiles import Profiles
 from hubbub_core.settings.schema import Settings
 from hubbub_ser.stage import SerStage
+from hubbub_training.adaptation.examples import Embedder, LabelledClip, ScreenedClip, distinct
+from hubbub_training.evaluation.metrics import LabelledIncident
 from hubbub_training.simulation import acoustics
 from hubbub_vad.stage import VadStage
 
@@ -68,6 +70,16 @@ def test_a_candidate_changes_no_live_score_and_a_switch_in_mid_sound_forgets_not
     assert back[onset + 1 :] == alone[onset + 1 :]
     elsewhere = Profiles(model.profile, adapted, frozenset("b"))
     assert scores(lambda _: elsewhere) == alone
+
+
+def test_a_sound_in_clips_that_overlap_is_one_example_and_real_if_any_clip_says_so(demo, model):
+    def judged(start_s, **labels):
+        clip = LabelledClip("", "", seconds(demo, start_s, 23).copy, **labels)
+        return Embedder(model.profile, model.backend).judged_alarms(ScreenedClip.of(clip, model.profile, model.backend))
+
+    false, real = judged(12, harmless=[(0, 11)]), judged(13, incidents=[LabelledIncident("scream", 5, 8)])
+    assert [it.is_real for it in false + real] == [False, True]
+    assert distinct(false + real) == real
 
 
 @pytest.mark.slow

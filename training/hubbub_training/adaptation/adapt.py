@@ -26,7 +26,7 @@ from hubbub_core.models.profile import (
 from hubbub_ser.backend import Backend
 from hubbub_ser.remembering_backend import RememberingBackend
 from hubbub_training.adaptation.detectors import LearntSound, learn_sounds
-from hubbub_training.adaptation.examples import Embedder, JudgedAlarm, LabelledClip, ScreenedClip
+from hubbub_training.adaptation.examples import Embedder, JudgedAlarm, LabelledClip, ScreenedClip, distinct
 from hubbub_training.data.split import shuffled
 from hubbub_training.evaluation.metrics import Result, measure
 
@@ -75,7 +75,7 @@ class Adapter:
 
         heard = _on_all_cores(listen, clips, "listening")
         self._clips = [clip for clip, _ in heard]
-        self._alarms = [alarm for _, alarms in heard for alarm in alarms][-MOST_CLIPS:]
+        self._alarms = distinct([alarm for _, alarms in heard for alarm in alarms])[-MOST_CLIPS:]
         _on_all_cores(embedder.vary, self._worth_varying(embedder), "varying")
 
     def adapt(self) -> Adapted:

@@ -1,5 +1,6 @@
 """Turns labelled clips into examples: the embeddings of each judged alarm. Embeddings never leave memory."""
 
+import hashlib
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -78,6 +79,17 @@ class JudgedAlarm(Example):
 def ended_alarms(blocks: Sequence[Scored], triggers: Mapping[Kind, Trigger]) -> list[AlarmEnded]:
     stop = [AudioStopped("", it.end_sample) for it in blocks[-1:]]
     return [it for it in Rules(triggers, "").apply_all([*blocks, *stop]) if isinstance(it, AlarmEnded)]
+
+
+def distinct(alarms: Sequence[JudgedAlarm]) -> list[JudgedAlarm]:
+    """Clips that overlap hold the same samples. Those count once, and as real if any of the clips says so."""
+    seen, kept = set[bytes](), set[JudgedAlarm]()
+    for alarm in sorted(alarms, key=lambda it: (not it.is_real, -len(it.suspect))):
+        blocks = {hashlib.sha256(np.asarray(it.block.samples).tobytes()).digest() for it in alarm.suspect}
+        if seen.isdisjoint(blocks):
+            kept.add(alarm)
+        seen |= blocks
+    return [it for it in alarms if it in kept]
 
 
 class Embedder:

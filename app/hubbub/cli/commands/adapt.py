@@ -80,8 +80,11 @@ def _verdict(adapted: Adapted, test: SelfTest) -> tuple[str, str]:
     lost = before.caught - after.caught
     if test.groups < 2:
         return "not tested", "All the clips are of one group. A test needs two trains or days."
-    if lost > _MOST_RECALL_LOST * before.incidents:
-        return "worse", f"It would have lost {lost} of {before.caught} real incidents. Check their verdicts."
+    if (too_many := lost - _MOST_RECALL_LOST * before.incidents) > 0:
+        loses = f"It would have lost {lost} of {before.caught} incidents that were judged real."
+        if too_many > sum(len(it.outvoted) for it in adapted.learnt):
+            return "worse", f"{loses} Keep the profile that you have."
+        return "unsure", f"{loses} That is no loss only if the verdicts that are named above are wrong."
     if before.false_alarms < _LEAST_TO_TEST:
         return (
             "too few verdicts",

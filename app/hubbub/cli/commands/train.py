@@ -10,7 +10,7 @@ from hubbub.cli.common import table
 from hubbub.cli.training import RECIPE_FLAGS
 from hubbub_core.errors import SettingsError, needing_extra
 from hubbub_core.runtime.logs import configure_logging
-from hubbub_training.data.sources import Sources, read_sources
+from hubbub_training.data.sources import Sources, read_sources, unpacked
 
 if TYPE_CHECKING:
     from hubbub_training.recipes.study import Recipe, Study
@@ -21,12 +21,12 @@ def main(options: Namespace) -> int:
     if foreign := sorted({name for flags in RECIPE_FLAGS.values() for name in flags if name in options} - set(own)):
         raise SettingsError(f"--{foreign[0].replace('_', '-')} does not apply to the {options.recipe} recipe")
     options = Namespace(**own | vars(options))
-    with needing_extra("train"):  # each recipe imports its own libraries, which take seconds
+    with needing_extra("train"), unpacked(options.sources) as paths:  # a recipe's libraries take seconds to import
         torch = importlib.import_module("torch")
         from hubbub_training.evaluation.energy import Meter
 
         configure_logging()
-        sources = read_sources(options.sources, options.corpora, options.leave_out)
+        sources = read_sources(paths, options.corpora, options.leave_out)
         torch.set_num_threads(1)  # the same weights on any number of cores
         with Meter(options.out, options.country) as meter:
             print(_RECIPES[options.recipe](options, sources))

@@ -84,7 +84,7 @@ def read_scores(database: Database, chosen: Selection) -> dict[Kind, dict[str, S
     for kind, camera, step, near_misses in database.read(query, *chosen.values):
         if camera in scores[kind]:
             scores[kind][camera].near_misses[step] = near_misses
-    return {kind: it for kind, it in scores.items() if it}
+    return {kind: it for kind, it in scores.items() if any(each.hours for each in it.values())}
 
 
 def curve(kind: Kind, scores: Scores) -> list[Point]:

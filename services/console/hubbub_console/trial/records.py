@@ -91,7 +91,7 @@ class Selection:
     """The conditions that pick a scope's rows from each table. They all take `values`."""
 
     def __init__(self, scope: Scope, since_at: float, until_at: float) -> None:
-        self.values = (since_at, until_at, scope.train, scope.camera)
+        self.values = (since_at, until_at, scope.train or None, scope.camera or None)
         place = f"{'train = ?3' if scope.train else '?3 IS NULL'} AND {'camera = ?4' if scope.camera else '?4 IS NULL'}"
         self.listened = f"end_at > ?1 AND start_at < ?2 AND {place}"
         self.hours = "total(min(end_at, ?2) - max(start_at, ?1)) / 3600"

@@ -67,7 +67,7 @@ class Reports:
         joined = {kind: Scores.joined(cameras.values()) for kind, cameras in scores.items()}
         [[hours]] = self._database.read(f"SELECT {recent.hours} FROM listened WHERE {recent.listened}", *recent.values)
         apart = _set_apart(scores, settings, is_whole_fleet=not (wanted.train or wanted.camera))
-        proposal = propose(scores, hours, wanted, apart) if scores and hours > 0 else None
+        proposal = propose(scores, hours, wanted, apart) if scores else None
         changes = proposal.changes if proposal else []
         return Report(
             since=since,
