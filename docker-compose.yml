@@ -12,6 +12,7 @@ x-health: &health
 
 x-common: &common
   restart: unless-stopped
+  stop_grace_period: 10s # as in Docker. Podman would kill at once
   security_opt: ["no-new-privileges:true"]
   cap_drop: [ALL]
   logging:
