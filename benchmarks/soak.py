@@ -1,4 +1,6 @@
-"""Both drivers under random kills and freezes, against an undisturbed analysis of what their cameras played.
+"""Both drivers under random kills and freezes, against an undisturbed analysis of the same audio.
+
+For `serve` that is the audio that reached Kafka. `run` keeps none, so for it that is what its cameras played.
 
 python -m benchmarks.soak [--minutes 20] [--seed 0]   # after make test
 """
@@ -30,7 +32,7 @@ from devstack.servers import running_servers
 from devstack.voices import carriage, piper
 from hubbub.cli.commands.demo import RECORDING
 from hubbub.cli.common import table
-from hubbub_core.audio.samples import to_seconds
+from hubbub_core.audio.samples import BLOCK_SAMPLES, to_samples, to_seconds
 from hubbub_core.contracts.events import AudioChunk
 from hubbub_core.contracts.streams import camera_of
 from hubbub_core.kafka.topics import Lane, Topic
@@ -89,24 +91,35 @@ def _upset_at_random(victims: list[Process], duration_s: float, rng: random.Rand
     return faults, run_was_dead
 
 
-def _undisturbed(fleet: Fleet, start_s: float, end_s: float) -> list[Span]:
-    sounds = {camera: fleet.sound(int(camera), start_s, end_s - start_s) for camera in CAMERAS}
-    alarms = ((camera, it) for camera, sound in sounds.items() for it in hubbub.analyze(sound, words=True))
-    return [Span(camera, start_s + it.start_s, start_s + (it.end_s or 0), it.kind) for camera, it in alarms]
+def _undisturbed(sounds: Iterable[AudioChunk]) -> list[Span]:
+    return [
+        Span(sound.camera, start_s + it.start_s, start_s + (it.end_s or 0), it.kind)
+        for sound in sounds
+        for start_s in [to_seconds(sound.start_sample)]
+        for it in hubbub.analyze(sound.samples, words=True)
+    ]
 
 
-def _holes_in_the_audio_topic(deployment: Deployment) -> list[Span]:
+def _read_the_audio_topic(deployment: Deployment) -> tuple[list[AudioChunk], list[Span]]:
+    """Each camera's unbroken stretches, from a block's start so that they are cut as they were; and the holes."""
     heard = defaultdict(list)
     for record in deployment.records(Topic.AUDIO):
         if isinstance(chunk := decode(record.value, Topic.AUDIO, Lane.LIVE).event, AudioChunk):
-            heard[camera_of(chunk.camera)].append((to_seconds(chunk.start_sample), to_seconds(chunk.end_sample)))
-    holes = []
-    for camera, ranges in heard.items():
-        until_s = min(ranges)[0]
-        for start_s, end_s in sorted(ranges):
-            holes += [Span(camera, until_s, start_s)] * (start_s > until_s)
-            until_s = max(until_s, end_s)
-    return holes
+            heard[camera_of(chunk.camera)].append(chunk)
+    sounds, holes = [], []
+    for camera, chunks in heard.items():
+        first, *others = sorted(chunks, key=lambda it: it.start_sample)
+        stretches = [[first]]
+        for chunk in others:
+            if chunk.start_sample > (until := stretches[-1][-1].end_sample):
+                holes.append(Span(camera, to_seconds(until), to_seconds(chunk.start_sample)))
+                stretches.append([chunk])
+            elif chunk.end_sample > until:
+                stretches[-1].append(chunk.between(until, chunk.end_sample))
+        for parts in stretches:
+            sound = AudioChunk(camera, start := parts[0].start_sample, np.concatenate([it.samples for it in parts]))
+            sounds.append(sound.between(start + -start % BLOCK_SAMPLES, sound.end_sample))
+    return [it for it in sounds if len(it.samples)], holes
 
 
 def _spans(events: Iterable[Json], type_end: str, end: str) -> dict[str, Span]:
@@ -173,13 +186,18 @@ def main(folder: Path, minutes: float, seed: int) -> bool:
             time.sleep(CATCH_UP_S)
             wait_until(lambda: not deployment["words"].metric("hubbub_lag_messages"), "words to catch up", 600)
             time.sleep(CLIP_S)
-            lost = {"serve": _holes_in_the_audio_topic(deployment), "run": run_was_dead}
-        expected = _undisturbed(fleet, start_s - 30, period.end_s + 30)
+            arrived, holes = _read_the_audio_topic(deployment)
+        from_s, for_s = start_s - 30, period.end_s - start_s + 60
+        played = [AudioChunk(it, to_samples(from_s), fleet.sound(int(it), from_s, for_s)) for it in CAMERAS]
+    expected, lost = (
+        {"serve": _undisturbed(arrived), "run": _undisturbed(played)},
+        {"serve": holes, "run": run_was_dead},
+    )
     databases = {"serve": folder / "console.sqlite", "run": folder / "run/console.sqlite"}
     (folder / "told.json").write_text(
         json.dumps({"expected": expected, "lost": lost} | {it: receivers[it].taken for it in receivers})
     )
-    counts = {it: _check(receivers[it].taken, databases[it], expected, lost[it], period) for it in receivers}
+    counts = {it: _check(receivers[it].taken, databases[it], expected[it], lost[it], period) for it in receivers}
     print(f"faults: {dict(sorted((+faults).items()))}")
     print(table([("", *counts), *((name, *(str(it[name]) for it in counts.values())) for name in counts["run"])]))
     return not any(count for it in counts.values() for count in list(it.values())[3:])
