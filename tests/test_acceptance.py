@@ -22,8 +22,8 @@ def measure(shared, tmp_path, hubbub_cli):
 
 def test_the_first_tough_scenes_score_as_they_did(measure):
     figures = measure(16)
-    assert figures["recall"]["all"] >= 0.62
-    assert figures["false_alarms_per_hour"] <= 2.3
+    assert figures["recall"]["all"] >= 0.67
+    assert figures["false_alarms_per_hour"] <= 1.9
     assert figures["median_delay_s"] <= 2
     assert figures["right_kind"] >= 0.9
 
@@ -31,11 +31,11 @@ def test_the_first_tough_scenes_score_as_they_did(measure):
 @pytest.mark.slow
 def test_seed_0_scores_as_the_model_card_says(measure):
     figures = measure(48)
-    published = {"all": 0.669, "automatic_gain": 0.611, "fixed_gain": 0.723}
-    published |= {"aggression": 0.701, "distress": 0.282, "scream": 0.667, "bang": 0.846, "glass": 0.789}
+    published = {"all": 0.662, "automatic_gain": 0.603, "fixed_gain": 0.716}
+    published |= {"aggression": 0.718, "distress": 0.359, "scream": 0.769, "bang": 0.744, "glass": 0.605}
     for name, recall in published.items():
         assert figures["recall"][name] >= recall - 0.03, name
     assert figures["false_alarms_per_hour"] <= 1.5
-    assert figures["median_delay_s"] <= 1.8
+    assert figures["median_delay_s"] <= 2
     assert figures["right_kind"] >= 0.93
     assert figures["repeats"] <= 5

@@ -45,10 +45,12 @@ def test_alarms_are_prompt_again_within_40_s_and_readiness_tells_meanwhile(
             wait_until(lambda: len(admin.describe_cluster()["brokers"]) == 3, "all three brokers")
         deployment.start(*WORKERS)
         cameras = {cluster.partition_of(name): name for name in map(str, range(30))}
-        feed = Feed(np.resize(demo, to_samples(RIDE_S)), list(cameras.values()), to_samples(int(time.time())))
-        start_s, service, unready_s = to_seconds(feed.start_sample), Service("feeder"), []
+        service, unready_s = Service("feeder"), []
         uplink = Uplink(cluster, service, tmp_path / "spool.sqlite", 900)
         uplink.start()
+        wait_until(lambda: not service.why_waiting(), service.why_waiting)
+        feed = Feed(np.resize(demo, to_samples(RIDE_S)), list(cameras.values()), to_samples(int(time.time())))
+        start_s = to_seconds(feed.start_sample)
 
         def play_until(end_s):
             while (now_s := time.time() - start_s) < end_s:
