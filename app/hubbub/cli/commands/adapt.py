@@ -22,6 +22,7 @@ _LEAST_TO_TEST = 10  # false alarms
 _LEAST_REAL = 10  # with fewer caught incidents, a test says little about recall
 _BETTER_BY = 0.1  # of the false alarms
 _MOST_RECALL_LOST = 0.02
+_MOST_WRONG_SHARE = 0.2  # of the real alarms. A greater loss is not put down to wrong verdicts
 
 
 def main(options: Namespace) -> int:
@@ -82,7 +83,7 @@ def _verdict(adapted: Adapted, test: SelfTest) -> tuple[str, str]:
         return "not tested", "All the clips are of one group. A test needs two trains or days."
     if (too_many := lost - _MOST_RECALL_LOST * before.incidents) > 0:
         loses = f"It would have lost {lost} of {before.caught} incidents that were judged real."
-        if too_many > sum(len(it.outvoted) for it in adapted.learnt):
+        if too_many > min(sum(len(it.outvoted) for it in adapted.learnt), _MOST_WRONG_SHARE * before.caught):
             return "worse", f"{loses} Keep the profile that you have."
         return "unsure", f"{loses} That is no loss only if the verdicts that are named above are wrong."
     if before.false_alarms < _LEAST_TO_TEST:
