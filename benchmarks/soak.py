@@ -28,7 +28,7 @@ from devstack.audio import write_audio
 from devstack.cameras.fleet import Fleet
 from devstack.deployment import Deployment, Json, WebhookReceiver
 from devstack.process import Process, free_port, wait_until
-from devstack.servers import running_servers
+from devstack.servers.pipeline import running_servers
 from devstack.voices import carriage, piper
 from hubbub.cli.commands.demo import RECORDING
 from hubbub.cli.common import table

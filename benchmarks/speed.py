@@ -22,7 +22,7 @@ import numpy as np
 from benchmarks.live import compare
 from devstack.deployment import Deployment
 from devstack.process import NotInstalledError
-from devstack.servers import running_servers
+from devstack.servers.pipeline import running_servers
 from hubbub.cli.commands.demo import RECORDING
 from hubbub.cli.common import table
 from hubbub_core.audio.samples import SAMPLE_RATE_HZ, Pcm, to_samples, to_seconds

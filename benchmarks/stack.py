@@ -15,7 +15,7 @@ from benchmarks.measures import WARM_UP_S, by_thirds, report_delays, watch
 from devstack.cameras.fleet import Fleet
 from devstack.deployment import SERVICES, Deployment, WebhookReceiver
 from devstack.process import free_port
-from devstack.servers import running_servers
+from devstack.servers.pipeline import running_servers
 from hubbub.cli.common import table
 from hubbub_core.kafka.topics import Topic
 

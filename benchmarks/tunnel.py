@@ -15,9 +15,9 @@ from prometheus_client import REGISTRY
 from devstack.audio import seconds
 from devstack.deployment import Deployment
 from devstack.feed import Feed
-from devstack.kafka import Kafka
 from devstack.network import RadioLink
-from devstack.servers import Minio, Servers, Triton
+from devstack.servers.kafka import Kafka
+from devstack.servers.pipeline import Minio, Servers, Triton
 from hubbub.cli.commands.demo import RECORDING
 from hubbub_core.audio.samples import to_samples
 from hubbub_core.kafka.cluster import Cluster

@@ -9,7 +9,7 @@ from pathlib import Path
 from devstack.cameras import RtspServer
 from devstack.deployment import SERVICES, Deployment
 from devstack.process import NotInstalledError, free_port
-from devstack.servers import running_servers
+from devstack.servers.pipeline import running_servers
 from hubbub.cli.commands.demo import RECORDING
 from hubbub_core.contracts.notices import parse_notice
 from hubbub_core.kafka.topics import Topic

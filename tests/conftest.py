@@ -11,7 +11,7 @@ from devstack.cameras import RtspServer
 from devstack.commands import Outcome
 from devstack.deployment import Deployment
 from devstack.process import NotInstalledError, free_port
-from devstack.servers import running_servers
+from devstack.servers.pipeline import running_servers
 from hubbub.cli.commands.demo import RECORDING
 from hubbub.cli.main import main
 from hubbub.models import Model

@@ -63,7 +63,7 @@ class Podman:
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             shutil.copytree(TOOLS / "kafka", f"{scratch}/kafka")
             shutil.copytree(TOOLS / "triton/lib/python3.11/site-packages", f"{scratch}/triton")
-            shutil.copytree(HERE.parent / "triton_backend", f"{scratch}/triton_backend")
+            shutil.copytree(HERE.parent / "servers/triton_backend", f"{scratch}/triton_backend")
             shutil.copy(installed("mediamtx"), scratch)
             for target, name in names.items():
                 self(*_BUILD, f"--file={HERE}/stand_ins.Dockerfile", f"--target={target}", f"--tag={name}", scratch)

@@ -1,5 +1,5 @@
 # Stand-ins for the four images that compose would pull. Each has the real program, at the path and with the user
-# that the real image has. The context is .tools, with a copy of devstack/triton_backend.
+# that the real image has. The context is .tools, with a copy of devstack/servers/triton_backend.
 FROM localhost/debian AS python
 RUN ln -s /usr/bin/python3 /usr/local/bin/python
 

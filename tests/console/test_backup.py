@@ -15,7 +15,7 @@ from devstack.commands import Running
 from devstack.console import RunningConsole, logged_in
 from devstack.deployment import WebhookReceiver
 from devstack.process import free_port, wait_until
-from devstack.servers import Minio
+from devstack.servers.pipeline import Minio
 from hubbub_console.store.audit import Actor
 from hubbub_core.clips.bucket import ClipBucket
 from hubbub_core.settings.servers import S3Settings

@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from devstack.console import Client, logged_in
-from devstack.sign_on import CLIENT_SECRET, IdentityProvider
+from devstack.servers.sign_on import CLIENT_SECRET, IdentityProvider
 from hubbub_console.sign_on import provider as flow
 from hubbub_console.sign_on.claims import Claims
 from hubbub_core.errors import SettingsError

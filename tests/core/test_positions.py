@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devstack.gtfs import TABLES, FeedServer, feed_of, schedule_zip, vehicle
 from devstack.process import wait_until
+from devstack.servers.gtfs import TABLES, FeedServer, feed_of, schedule_zip, vehicle
 from hubbub_core.positions import reader
 from hubbub_core.positions.download import FeedError
 from hubbub_core.positions.feed import Feed, find_trains, parse_feed

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devstack.deployment import WebhookReceiver
-from devstack.mqtt import PASSWORD, Mosquitto
 from devstack.process import wait_until
+from devstack.servers.mqtt import PASSWORD, Mosquitto
 from hubbub_core.delivery.body_template import BodyTemplate
 from hubbub_core.delivery.mqtt import Mqtt
 from hubbub_core.delivery.output import DeliveryError, State

@@ -10,8 +10,8 @@ import pytest
 from kafka.errors import KafkaError
 
 from devstack.chart import ROOT, call
-from devstack.kafka import java
 from devstack.process import Process, free_port
+from devstack.servers.kafka import java
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.runtime.service import Service
 from hubbub_core.settings.servers import KafkaSettings

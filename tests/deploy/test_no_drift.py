@@ -11,7 +11,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from devstack.chart import ALL_SERVICES, CHART, FULL, ROOT, SINGLE_NODE, call, pod_of, rendered
-from devstack.kafka import java
+from devstack.servers.kafka import java
 from hubbub.cli.main import _parser
 from hubbub_core.contracts.kinds import Kind, Severity
 from hubbub_core.delivery.webhook import Webhook

@@ -10,8 +10,8 @@ import pytest
 from devstack.audio import seconds
 from devstack.console import logged_in
 from devstack.deployment import SERVICES, WebhookReceiver
-from devstack.mqtt import Mosquitto
 from devstack.process import Process, free_port, wait_until
+from devstack.servers.mqtt import Mosquitto
 
 
 @pytest.mark.parametrize("driver", ["run", pytest.param("serve", marks=pytest.mark.slow)])

@@ -14,9 +14,9 @@ import pytest
 
 from devstack.console import logged_in
 from devstack.deployment import WebhookReceiver
-from devstack.gtfs import FeedServer, feed_of, vehicle
-from devstack.mqtt import Mosquitto
 from devstack.process import wait_until
+from devstack.servers.gtfs import FeedServer, feed_of, vehicle
+from devstack.servers.mqtt import Mosquitto
 from hubbub_core.contracts.events import StateChanged
 from hubbub_core.contracts.vocabulary import CameraState
 from tests.scenarios.conftest import Camera

@@ -10,8 +10,8 @@ import pytest
 
 from devstack.deployment import Deployment
 from devstack.feed import Feed, undisturbed
-from devstack.kafka import three_brokers
 from devstack.process import wait_until
+from devstack.servers.kafka import three_brokers
 from hubbub_core.audio.samples import to_samples, to_seconds
 from hubbub_core.kafka.topics import Topic
 from hubbub_core.runtime.service import Service

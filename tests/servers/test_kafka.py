@@ -15,8 +15,8 @@ from structlog.testing import capture_logs
 from devstack.audio import seconds
 from devstack.deployment import Deployment
 from devstack.feed import Feed, undisturbed
-from devstack.kafka import Kafka
 from devstack.process import TOOLS, free_port, http_get, installed, wait_until
+from devstack.servers.kafka import Kafka
 from hubbub_core.errors import SettingsError
 from hubbub_core.kafka import cluster as cluster_module
 from hubbub_core.kafka import lag_monitor

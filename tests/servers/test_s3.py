@@ -16,7 +16,7 @@ from minio.minioadmin import MinioAdmin
 from pydantic import ValidationError
 from structlog.testing import capture_logs
 
-from devstack.servers import Minio
+from devstack.servers.pipeline import Minio
 from hubbub_core.clips.bucket import ClipBucket
 from hubbub_core.clips.s3 import s3_client
 from hubbub_core.clips.store import ClipFile

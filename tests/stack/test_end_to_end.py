@@ -21,7 +21,7 @@ from devstack.certificates import Certificates
 from devstack.deployment import SERVICES, Deployment, WebhookReceiver
 from devstack.feed import Feed, undisturbed
 from devstack.process import http_get, wait_until
-from devstack.servers import running_servers
+from devstack.servers.pipeline import running_servers
 from hubbub_core.kafka.topics import Topic
 
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ import pytest
 from devstack.audio import noise, seconds, write_audio
 from devstack.feed import Feed, deliver, undisturbed
 from devstack.process import http_get, wait_until
-from devstack.servers import Triton
+from devstack.servers.pipeline import Triton
 from hubbub.models import Model
 from hubbub_core.contracts.events import Block, Scored, Window
 from hubbub_core.kafka.topics import Lane, Topic

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from devstack.certificates import Certificates
-from devstack.kafka import Kafka
 from devstack.process import TOOLS, NotInstalledError, Process, free_port, http_get, installed
+from devstack.servers.kafka import Kafka
 from hubbub_core.models.profile import SHIPPED_REPOSITORY
 
 

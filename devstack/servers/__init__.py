@@ -1,0 +1,1 @@
+"""The real servers that Hubbub talks to, each started on loopback."""
