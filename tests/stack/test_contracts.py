@@ -23,7 +23,7 @@ from hubbub_ser.backend import MAX_BATCH
 from hubbub_ser.triton_backend import TritonBackend
 
 CLIP = Clip(AlarmRaised("0123456789abcdef0123", "../é", Kind.BANG, 1, 0, RATE, "v"), 0, noise(2), ((RATE // 2, RATE),))
-SHAPES = [(49, 64), (12, 160), (32_000,), (6, 4_612)]
+SHAPES = [(49, 64), (12, 160), (32_000,), (6, 2_308)]
 
 
 def triton(servers, profile):
