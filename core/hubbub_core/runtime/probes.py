@@ -10,12 +10,14 @@ from prometheus_client import MetricsHandler
 
 from hubbub_core.contracts.vocabulary import MONITOR_PORTS, RUN_MONITOR_PORT
 from hubbub_core.errors import SettingsError
+from hubbub_core.runtime.memory import tune_memory
 from hubbub_core.runtime.service import Service, stop_on_signals
 from hubbub_core.settings.servers import MonitorSettings
 
 
 def start_service(name: str, settings: MonitorSettings, needs: Iterable[str]) -> Service:
     """For the main thread. The service answers its probes from now on, and stops on SIGTERM or Ctrl-C."""
+    tune_memory()
     service = Service(name, settings.stuck_after_s, needs=needs)
     stop_on_signals(service.stop)
     threading.excepthook = lambda failure: service.fail(failure.exc_value)  # no thread may end in silence
