@@ -25,7 +25,7 @@ from hubbub_ingest.stage import IngestEvent
 from hubbub_ingest.uplink.joiner import BlockJoiner
 from hubbub_ingest.uplink.spool import Spool, Spooled
 
-_GATHER_S = 0.1  # all cameras finish a block at about the same moment, and one request carries them all
+_GATHER_S = 0.02  # for pictures, which come one camera at a time. The audio of all cameras comes at once
 _TEND_EVERY_S = 0.5
 _PAST_BATCH_S = 0.25  # how long a batch of the past may keep the present waiting
 _PAST_BATCH_BYTES = range(2**13, 2**19)
