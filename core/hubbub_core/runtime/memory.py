@@ -8,7 +8,7 @@ _LARGEST_REUSED_BYTES = 31 * 2**20  # glibc allows 32 MB
 
 
 def tune_memory() -> None:
-    """Call it once the modules are loaded. Under load it saves about a sixth of the CPU."""
+    """Call it once the modules are loaded. Under load it saves some CPU, and costs some memory."""
     gc.freeze()  # the modules stay for ever, so no later collection need look at them
     gc.set_threshold(5_000, 5, 5)
     # glibc gives large blocks back to the kernel, which must clear their pages again at the next use. Once it has
