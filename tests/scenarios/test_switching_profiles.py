@@ -1,20 +1,13 @@
 """A candidate is tried, switched to and taken back while a real camera is heard, under `run` and under `serve`."""
 
-import json
-import signal
-import sys
-from contextlib import ExitStack
-
 import numpy as np
 import pytest
 
 from devstack.audio import seconds
-from devstack.console import logged_in
-from devstack.deployment import SERVICES, WebhookReceiver
-from devstack.process import Process, free_port, wait_until
 from hubbub_core.models.adaptation import Adaptation, HarmlessSound, Scaling
 from hubbub_core.models.profile import SHIPPED_REPOSITORY
 from hubbub_training.adaptation.adapt import write_profile
+from tests.scenarios.listening import listening
 
 
 def write_profile_that_ignores_screams(model, folder):
@@ -30,41 +23,13 @@ def write_profile_that_ignores_screams(model, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("driver", ["run", "serve"])
 def test_try_switch_and_go_back_lose_no_audio(request, tmp_path, rtsp, demo, rumble, model, driver):
-    camera, port, adapted, version = (
-        rtsp.publish("a", rumble),
-        free_port(),
-        tmp_path / "may",
-        model.profile.model_version,
-    )
+    camera, adapted, version = rtsp.publish("a", rumble), tmp_path / "may", model.profile.model_version
     write_profile_that_ignores_screams(model, adapted)
 
-    def told(type_end):
-        return [it["data"] for it in list(centre.taken) if it["type"].endswith(type_end)]
-
-    def wait_for(condition):
-        return wait_until(condition, lambda: "\n".join(it.log()[-2_000:] for it in processes), 120)
-
-    def change(**keys):
-        counts = [it.log().count("settings read") for it in processes]
-        config.write_text(json.dumps(json.loads(config.read_text()) | keys))
-        for process in processes:
-            process.process.send_signal(signal.SIGHUP)
-        wait_for(lambda: all(it.log().count("settings read") > n for it, n in zip(processes, counts, strict=True)))
-
-    with ExitStack() as stack:
-        centre = stack.enter_context(WebhookReceiver("centre", events=["alarms", "health"]).start())
-        cameras = [{"id": "a", "url": rtsp.url("a")}]
-        settings = {"cameras": cameras, "webhooks": [centre.settings], "console": {"port": port}}
-        if driver == "run":
-            (config := tmp_path / "hubbub.yaml").write_text(json.dumps(settings | {"monitor": {"port": 0}}))
-            command = [sys.executable, "-m", "hubbub", "run", config]
-            processes = [stack.enter_context(Process("run", tmp_path, port, command).start())]
-        else:
-            deployment = stack.enter_context(request.getfixturevalue("deploy")(**settings)).start(*SERVICES, "console")
-            config, processes = deployment.config, [it for name, it in deployment.replicas.items() if name != "vad"]
-        wait_for(lambda: any(it["state"] == "listening" for it in told("state")))
-        lines = (json.loads(it) for it in processes[-1].log().splitlines() if '"password"' in it)
-        admin = logged_in(f"http://127.0.0.1:{port}/", next(lines)["password"])
+    with listening(request, driver, [{"id": "a", "url": rtsp.url("a")}]) as hubbub:
+        told, wait_for, change = hubbub.told, hubbub.wait_for, hubbub.change
+        wait_for(lambda: told("state", state="listening"))
+        admin = hubbub.admin()
 
         change(candidate=str(adapted), thresholds={"scream": 0.8})
         camera.play(seconds(demo, 16, 23))

@@ -31,7 +31,7 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.runtime.service import Service
 from hubbub_core.runtime.state_file import StateFile
 from hubbub_core.runtime.turns import SHORT_CALLS
-from hubbub_core.settings.reloading import Reloader
+from hubbub_core.settings.reading.reloading import Reloader
 from hubbub_core.settings.schema import Settings
 from hubbub_ingest.alarm_test import audio_for_test
 from hubbub_ingest.cameras.capture import NOT_IN_SETTINGS, Capture, start_capture
@@ -58,6 +58,7 @@ class LiveRun:
         self.inbox, self._meters, self._media = Inbox(len(policy.expected), service), LevelMeters(), RecentMedia()
         self._ser_thread = ThreadPoolExecutor(1, "ser")
         self._unfinished: tuple[Sequence[Input], Future[_Results]] | None = None
+        self._removed_cameras: list[str] = []  # which ser must forget, on its own thread
         self._capture: Capture | None = None
         self.console = LocalConsole(policy, self._media) if settings.console.enabled else None
         outputs = [*outputs, *_receivers(settings), *filter(None, [self.console]), LocalActions(self._obey)]
@@ -161,11 +162,14 @@ class LiveRun:
             blocks = self._vad.process_each([it for it in events if isinstance(it, AudioEvent)])
         earlier, self._unfinished = self._unfinished, None
         if events:
-            self._unfinished = events, self._ser_thread.submit(self._score, events, blocks)
+            removed, self._removed_cameras = self._removed_cameras, []
+            self._unfinished = events, self._ser_thread.submit(self._score, events, blocks, removed)
         self._finish(earlier[0] if earlier else (), earlier[1].result() if earlier else [])
 
-    def _score(self, events: Sequence[Input], blocks: Sequence[Sequence[BlockEvent]]) -> _Results:
+    def _score(self, events: Sequence[Input], blocks: Sequence[Sequence[BlockEvent]], removed: list[str]) -> _Results:
         """Each audio event gives way to its scores. The blocks of all cameras share the model calls."""
+        for camera in removed:
+            self._ser.forget(camera)
         scores, blocks_of = iter(self._ser.process_each([it for each in blocks for it in each])), iter(blocks)
         results: _Results = []
         for event in events:
@@ -198,7 +202,7 @@ class LiveRun:
                 self._state.put(f"camera/{camera}", None)
                 self._vad.forget(camera)
                 self._media.forget(camera)
-                self._ser_thread.submit(self._ser.forget, camera)
+                self._removed_cameras.append(camera)
             elif notices or orders or monitor.state.present.clips.waiting or isinstance(event, Tick):
                 with self._state.lock:  # after a crash, the state and what it led to must agree
                     for notice in notices:

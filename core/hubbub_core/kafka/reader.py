@@ -30,7 +30,6 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         self.owned: Collection[TopicPartition] = ()
         self._cluster, self._service, self._begin = cluster, service, begin
         self._answered_s = time.monotonic()
-        self._loss_count, self._was_rebalanced = 0, False
         self._join()
 
     def poll(self, wait_s: float = 0.5, most: int | None = None) -> list[ConsumerRecord]:
@@ -73,7 +72,8 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._was_rebalanced = True
 
     def _join(self) -> None:
-        self._loss_count, self._was_rebalanced = self._cluster.loss_count, False
+        self._loss_count: int = self._cluster.loss_count
+        self._was_rebalanced: bool = False
         self.consumer: KafkaConsumer = self._service.retry(
             "kafka",
             lambda: self._cluster.consumer(

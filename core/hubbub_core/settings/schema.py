@@ -1,4 +1,4 @@
-"""What users can set. `loading` reads it."""
+"""What users can set. `reading.loading` reads it."""
 
 import os
 import re

@@ -15,8 +15,8 @@ from hubbub_core.errors import SettingsError
 from hubbub_core.models.profile import profile_file
 from hubbub_core.runtime import metrics
 from hubbub_core.runtime.service import Service
-from hubbub_core.settings.loading import Files, read_limited
 from hubbub_core.settings.profiles import Profiles, candidate_cameras
+from hubbub_core.settings.reading.loading import Files, read_limited
 from hubbub_core.settings.schema import Settings
 
 _LIVE_KEYS = ("cameras", "webhooks", "mqtt", "fleet", "gtfs", "sensitivity", "thresholds", "quiet_car_after_s")

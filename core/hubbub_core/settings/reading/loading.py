@@ -81,7 +81,7 @@ def read_limited(path: Path) -> bytes:
 
 def _read_files(path: Path, files: Files) -> tuple[dict[str, Any], list[str]]:
     """Also returns where each camera stands, if they come from a spreadsheet."""
-    from hubbub_core.settings.yaml_file import parse_yaml  # slow to import
+    from hubbub_core.settings.reading.yaml_file import parse_yaml  # slow to import
 
     def read(file: Path) -> bytes:
         files[file] = b""  # so that a missing file is watched too
@@ -93,7 +93,7 @@ def _read_files(path: Path, files: Files) -> tuple[dict[str, Any], list[str]]:
         return values, []
     if not re.fullmatch(r"[^\0@]*\.(csv|tsv|txt|xlsx?|ods)", name, re.IGNORECASE):  # or it may be a URL with a password
         raise SettingsError(f"{path}: cameras: expected a list of cameras, or the name of a CSV file")
-    from hubbub_core.settings.camera_list import parse_camera_list
+    from hubbub_core.settings.reading.camera_list import parse_camera_list
 
     table = path.parent / os.path.expanduser(name)  # noqa: PTH111
     cameras = parse_camera_list(read(table), table)

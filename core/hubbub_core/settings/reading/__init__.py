@@ -1,0 +1,1 @@
+"""How the settings are read from files and the environment, at the start and while Hubbub runs."""
