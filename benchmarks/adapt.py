@@ -19,14 +19,13 @@ import numpy as np
 from scipy.special import logit
 
 from benchmarks.simulated_site import SCENE_S, Recurring, Scene, Site
-from hubbub.cli.commands.demo import RECORDING
 from hubbub.cli.common import table
 from hubbub.models import Model
 from hubbub_core.audio.samples import Pcm, to_samples, to_seconds
 from hubbub_core.clips.cutting import MARGIN_S
 from hubbub_core.contracts.events import AlarmEnded
 from hubbub_core.contracts.vocabulary import Sensitivity
-from hubbub_core.models.profile import EpisodeVerifierConfig, Profile
+from hubbub_core.models.profile import EpisodeVerifierConfig, Profile, load_profile
 from hubbub_ingest.decoding.files import read_whole
 from hubbub_ser.remembering_backend import RememberingBackend
 from hubbub_training.adaptation.adapt import Adapter
@@ -40,7 +39,8 @@ _RECURRING_SOUNDS, _TRAINS, _WRONG_SHARE, _FEW_VERDICTS = 5, 6, 0.1, 5
 class Listener:
     """The trunk embeds each span once, however many profiles ask."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, profile_name: str) -> None:
+        model, self.repository = Model.load(profile_name), load_profile(profile_name)[1]
         assert isinstance(model.profile.verifier, EpisodeVerifierConfig)
         self.profile, self.triggers = model.profile, model.profile.triggers(Sensitivity.NORMAL)
         self.backend = RememberingBackend(model.backend, [model.profile.verifier.trunk])
@@ -83,7 +83,7 @@ def judged_clips(
 
 
 def adapted(listener: Listener, name: str, clips: Sequence[LabelledClip]) -> Profile:
-    started_s, adapter = time.process_time(), Adapter(listener.profile, listener.backend, clips, read_whole(RECORDING))
+    started_s, adapter = time.process_time(), Adapter(listener.profile, listener.repository, listener.backend, clips)
     result, test = adapter.adapt(), adapter.test(Sensitivity.NORMAL)
     print(
         f"{name}: {len(clips)} clips, {sum(not it.incidents for it in clips)} judged false; "
@@ -111,7 +111,7 @@ def compare(title: str, listener: Listener, names: Sequence[str], trials: Sequen
 
 
 def main(options: argparse.Namespace) -> None:
-    listener, site = Listener(Model.load(options.profile)), Site(options.corpus, options.split, options.seed)
+    listener, site = Listener(options.profile), Site(options.corpus, options.split, options.seed)
     site.choose_recurring(_RECURRING_SOUNDS, listener.closeness)
     count = round(3_600 * options.hours / SCENE_S)
     judged = list(judged_clips(listener, [site.scene(newcomers=False) for _ in range(count)]))

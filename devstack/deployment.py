@@ -21,7 +21,7 @@ from devstack.process import Process, free_port, http_get, wait_until
 from hubbub_core.clips.s3 import s3_client
 from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster, partitions_of, read_to_end
 from hubbub_core.kafka.topics import Lane, Topic
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 SERVICES = ("ingest", "vad", "ser", "alerting")
 

@@ -17,7 +17,7 @@ from devstack.process import installed, wait_until
 from hubbub.cli.commands.demo import RECORDING
 from hubbub_core.clips.s3 import s3_client
 from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_core.settings.servers import KafkaSettings
 
 CONSOLE = "http://127.0.0.1:8080/"

@@ -13,7 +13,7 @@ from hubbub_core.audio.samples import BLOCK_SAMPLES, to_seconds
 from hubbub_core.contracts.events import AlarmRaised, AudioStopped, CandidateScores, Scored, Tick
 from hubbub_core.errors import SettingsError
 from hubbub_core.models.profile import load_profile
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_core.settings.schema import Settings
 from tests.alerting.test_monitor import SILENCE, between, blocks, decide, only, tunnel
 

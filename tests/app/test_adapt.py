@@ -1,6 +1,7 @@
 """`hubbub adapt`, with the real models. At this site the demo's glass is a harmless bottle bank."""
 
 import json
+import shutil
 import zipfile
 from dataclasses import replace
 
@@ -13,7 +14,7 @@ from hubbub.cli.main import main
 from hubbub_core.audio.samples import to_floats, to_pcm
 from hubbub_core.contracts.events import AudioChunk, Scored
 from hubbub_core.errors import SettingsError
-from hubbub_core.models.profile import load_profile
+from hubbub_core.models.profile import SHIPPED_REPOSITORY, load_profile
 from hubbub_core.settings.profiles import Profiles
 from hubbub_core.settings.schema import Settings
 from hubbub_ser.stage import SerStage
@@ -24,7 +25,6 @@ from hubbub_vad.stage import VadStage
 
 
 def bottles(demo, seed):
-    """Lower than the demo's own, which adapt takes as an example of what is not the site's."""
     audio = acoustics.colour(to_floats(seconds(demo, 31 + seed / 10, 40)), speed=0.8, tone_db=np.zeros(11)) * 0.8
     return to_pcm(audio + to_floats(noise(20, -55, seed))[: len(audio)])
 
@@ -88,6 +88,12 @@ def test_adapting_again_keeps_what_was_learnt_and_says_when_it_cannot_test(site,
     outcome = hubbub_cli("adapt", site / "more.csv", "--profile", site / "adapted", "--out", site / "again")
     assert "Not tested" in outcome.out
     assert hubbub.analyze(bottles(demo, 9), profile=site / "again") == []
+
+
+def test_a_model_folder_without_its_reference_is_refused_by_name(site, hubbub_cli, tmp_path):
+    shutil.copytree(SHIPPED_REPOSITORY, tmp_path / "model", ignore=shutil.ignore_patterns("reference.npz"))
+    outcome = hubbub_cli("adapt", site / "export.zip", "--profile", tmp_path / "model", "--out", tmp_path / "out")
+    assert "reference.npz: adapt needs this part of the model" in outcome.err
 
 
 def test_what_cannot_work_is_refused_at_once(site, hubbub_cli, tmp_path):

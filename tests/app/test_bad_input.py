@@ -20,7 +20,7 @@ from hubbub_core.contracts.kinds import Kind
 from hubbub_core.errors import HubbubError, SettingsError
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import BadMessageError, Message, decode, encode
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_core.settings.schema import MOST_CAMERAS, Settings
 from hubbub_vad.stage import VadStage
 

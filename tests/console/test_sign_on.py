@@ -13,7 +13,7 @@ from hubbub_console.sign_on import provider as flow
 from hubbub_console.sign_on.claims import Claims
 from hubbub_core.errors import SettingsError
 from hubbub_core.runtime.logs import configure_logging
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_core.settings.sign_on import SignOnSettings
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hubbub_core.errors import SettingsError
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 CLEAN = (
     "id,url,train,coach,clips,kinds,presets,línia\n"

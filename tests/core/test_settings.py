@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hubbub_core.contracts.kinds import Kind
 from hubbub_core.errors import SettingsError
 from hubbub_core.settings.address import parse_address
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 CAMERA = "cameras:\n  - id: front\n    url: rtsp://admin:hunter2@127.0.0.1/live\n"
 

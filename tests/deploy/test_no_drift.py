@@ -16,7 +16,7 @@ from hubbub.cli.main import _parser
 from hubbub_core.contracts.kinds import Kind, Severity
 from hubbub_core.delivery.webhook import Webhook
 from hubbub_core.models.profile import SHIPPED_REPOSITORY, load_profile
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_core.settings.receivers import MqttSettings, WebhookSettings
 from hubbub_core.settings.schema import CameraSettings
 from hubbub_core.settings.servers import TlsSettings

@@ -31,7 +31,7 @@ from hubbub_core.kafka.publisher import Publisher
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import Message, decode, encode
 from hubbub_core.runtime.service import Service
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_ingest.decoding.files import read_whole
 from hubbub_ingest.uplink.spool import Spool
 

@@ -3,24 +3,27 @@
 import numpy as np
 import pytest
 
-from hubbub_core.models.adaptation import Adaptation, Scaling
+from hubbub_core.models.adaptation import Adaptation
 from hubbub_training.adaptation.detectors import Example, learn_sounds
+from hubbub_training.adaptation.reference import Reference
 
 SIZE = 600
 
 
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, likeness=0.6):
         self.rng = np.random.default_rng(seed)
-        self.reference, self.bang = self.noise(60), self.noise(1)
-        self.scaling = Scaling.of(self.reference)
+        self.bang = likeness * self.noise(1)
+        bangs = np.concatenate([self.hear(self.sound()) for _ in range(300)])
+        is_bang = (np.arange(3_000) < len(bangs))[:, None].astype(np.float32)
+        self.reference = Reference.of(np.concatenate([bangs, self.noise(2_700)]), is_bang)
 
     def noise(self, count):
         return self.rng.normal(size=(count, SIZE)).astype(np.float32)
 
     def sound(self):
         """All bangs have something in common."""
-        return self.noise(1) + 0.6 * self.bang
+        return self.noise(1) + self.bang
 
     def hear(self, sound, count=1):
         return sound + 0.6 * self.noise(count)
@@ -38,8 +41,8 @@ class World:
         return [it for _ in range(count) for it in self.alarms(self.sound(), 1, is_real)]
 
     def learn(self, examples):
-        self.sounds = learn_sounds(examples, self.scaling, self.reference)
-        adaptation = Adaptation(scaling=self.scaling, sounds=tuple(it.detector for it in self.sounds))
+        self.sounds = learn_sounds(examples, self.reference)
+        adaptation = Adaptation(scaling=self.reference.scaling, sounds=tuple(it.detector for it in self.sounds))
         self.adaptation = Adaptation.model_validate_json(adaptation.model_dump_json())
 
     def silenced(self, embeddings, name="bang"):
@@ -59,6 +62,15 @@ def test_each_sound_that_comes_back_is_silenced_and_no_other(world, real):
     assert world.silenced(world.hear(door, 50)) == world.silenced(world.hear(brake, 50)) == 1
     assert world.silenced([world.hear(world.sound())[0] for _ in range(100)]) == 0
     assert world.silenced(world.hear(door, 5), "scream") == 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_site_with_no_real_alarm_keeps_the_incidents_that_are_much_like_its_sound(seed):
+    world = World(seed, likeness=2)
+    door = world.sound()
+    world.learn(world.alarms(door, 8))
+    assert world.silenced(world.hear(door, 50)) == 1
+    assert world.silenced([world.hear(world.sound())[0] for _ in range(100)]) == 0
 
 
 def test_many_unrelated_false_alarms_do_not_silence_their_kind(world):

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hubbub_core.errors import SettingsError
-from hubbub_core.settings.loading import load_settings
 from hubbub_core.settings.phrases import PHRASES, URGING, fold
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_words.phrasebook import Phrasebook
 
 BOOKS = {language: Phrasebook(phrases, URGING[language]) for language, phrases in PHRASES.items()}

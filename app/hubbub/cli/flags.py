@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hubbub_core.contracts.kinds import Kind
 from hubbub_core.contracts.vocabulary import Sensitivity
-from hubbub_core.settings.loading import Files, load_settings
+from hubbub_core.settings.reading.loading import Files, load_settings
 from hubbub_core.settings.schema import Settings
 
 

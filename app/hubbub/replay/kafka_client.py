@@ -10,7 +10,7 @@ from kafka.errors import KafkaError
 from hubbub_core.errors import HubbubError
 from hubbub_core.kafka.cluster import Cluster
 from hubbub_core.runtime.logs import configure_logging
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 
 @contextmanager

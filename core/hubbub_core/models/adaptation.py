@@ -17,7 +17,7 @@ class _Part(BaseModel):
 
 
 class Scaling(_Part):
-    """How the verifier's embeddings are standardised. It comes from synthetic audio, and so holds nothing of a site."""
+    """How the verifier's embeddings are standardised. It comes from training, and so holds nothing of a site."""
 
     mean: bytes = Field(repr=False)  # little-endian float32
     deviation: bytes = Field(repr=False)

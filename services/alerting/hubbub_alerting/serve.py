@@ -20,7 +20,7 @@ from hubbub_core.models.profile import load_profile
 from hubbub_core.runtime.private_files import make_private_folder
 from hubbub_core.runtime.service import Service
 from hubbub_core.runtime.state_file import StateFile
-from hubbub_core.settings.reloading import Reloader
+from hubbub_core.settings.reading.reloading import Reloader
 from hubbub_core.settings.schema import Settings
 
 

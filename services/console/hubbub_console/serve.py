@@ -29,7 +29,7 @@ from hubbub_core.kafka.topics import Topic
 from hubbub_core.positions.tracker import PositionTracker
 from hubbub_core.runtime.service import Abandoned, Service
 from hubbub_core.runtime.state_file import StateFile
-from hubbub_core.settings.reloading import Reloader
+from hubbub_core.settings.reading.reloading import Reloader
 from hubbub_core.settings.schema import Settings
 
 _CHECK_EVERY_S = 2

@@ -20,7 +20,7 @@ from hubbub_core.kafka.publisher import Publisher
 from hubbub_core.kafka.topics import Lane
 from hubbub_core.runtime import metrics
 from hubbub_core.runtime.service import Service
-from hubbub_core.settings.reloading import Reloader
+from hubbub_core.settings.reading.reloading import Reloader
 from hubbub_core.settings.schema import CameraSettings, Settings
 from hubbub_core.settings.servers import IngestSettings
 from hubbub_ingest.alarm_test import FRESH_FOR_S, audio_for_test

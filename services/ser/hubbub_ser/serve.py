@@ -10,7 +10,7 @@ from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import WireEvent, split_name
 from hubbub_core.runtime.service import Service
 from hubbub_core.settings.profiles import Profiles
-from hubbub_core.settings.reloading import Reloader
+from hubbub_core.settings.reading.reloading import Reloader
 from hubbub_core.settings.schema import CameraSettings, Settings
 from hubbub_ser.outgoing import OutgoingScores
 from hubbub_ser.stage import SerStage

@@ -12,10 +12,9 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from hubbub_core.audio.samples import Pcm
 from hubbub_core.contracts.vocabulary import Sensitivity
 from hubbub_core.errors import SettingsError
-from hubbub_core.models.adaptation import MOST_SOUNDS, Adaptation, HarmlessSound, Scaling
+from hubbub_core.models.adaptation import MOST_SOUNDS, Adaptation, HarmlessSound
 from hubbub_core.models.profile import (
     DEFAULT_PROFILE,
     SHIPPED_REPOSITORY,
@@ -27,6 +26,7 @@ from hubbub_ser.backend import Backend
 from hubbub_ser.remembering_backend import RememberingBackend
 from hubbub_training.adaptation.detectors import LearntSound, learn_sounds
 from hubbub_training.adaptation.examples import Embedder, JudgedAlarm, LabelledClip, ScreenedClip, distinct
+from hubbub_training.adaptation.reference import Reference
 from hubbub_training.data.split import shuffled
 from hubbub_training.evaluation.metrics import Result, measure
 
@@ -59,16 +59,16 @@ class SelfTest:
 
 
 class Adapter:
-    def __init__(self, base: Profile, backend: Backend, clips: Sequence[LabelledClip], synthetic: Pcm) -> None:
-        """It listens to the clips. `synthetic` is a recording of various sounds that holds nobody's voice."""
+    def __init__(self, base: Profile, repository: Path, backend: Backend, clips: Sequence[LabelledClip]) -> None:
+        """It listens to the clips. `repository` holds the profile's models, and `backend` runs them."""
         if not isinstance(base.verifier, EpisodeVerifierConfig):
             raise SettingsError("only a profile whose verifier has a trunk can be adapted, such as the default")
         if len(clips) > MOST_CLIPS:
             raise SettingsError(f"there are {len(clips):,} clips, and adapt takes {MOST_CLIPS:,} at most at a time")
         self._base, self._backend = base, RememberingBackend(backend, [base.verifier.trunk])
         embedder = Embedder(plain := base.model_copy(update={"adaptation": None}), self._backend)
-        self._reference = embedder.reference(synthetic)
-        self._scaling = base.adaptation.scaling if base.adaptation else Scaling.of(self._reference)
+        self._reference = Reference.load(repository, base.verifier)
+        self._scaling = self._reference.scaling
 
         def listen(clip: LabelledClip) -> tuple[ScreenedClip, list[JudgedAlarm]]:
             return (screened := ScreenedClip.of(clip, plain, backend)), embedder.judged_alarms(screened)
@@ -93,7 +93,7 @@ class Adapter:
 
     def _worth_varying(self, embedder: Embedder) -> list[JudgedAlarm]:
         """A few alarms of each sound that is found without variations, then the other alarms while time allows."""
-        found = [it.examples for it in learn_sounds(self._alarms, self._scaling, self._reference)]
+        found = [it.examples for it in learn_sounds(self._alarms, self._reference)]
         first = [it for turn in zip_longest(*(it[:_VARIED_FIRST] for it in found)) for it in turn if it]
         known = {it for examples in found for it in examples}
         rest = sorted((it for it in self._alarms if it not in first), key=lambda it: (it.is_real, it in known))
@@ -114,7 +114,7 @@ class Adapter:
         kept = [sound for sound in earlier if sum(hides(sound, it) for it in real) <= _MOST_HIDDEN_INCIDENTS]
         learnt = [
             new
-            for new in learn_sounds(alarms, self._scaling, self._reference)
+            for new in learn_sounds(alarms, self._reference)
             if not all(any(hides(sound, it) for sound in kept) for it in new.examples)
         ][: MOST_SOUNDS - len(kept)]
         sounds = (*kept, *(it.detector for it in learnt))

@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 
 from hubbub_core.audio.samples import Floats
 from hubbub_core.models.adaptation import HarmlessSound, Scaling
+from hubbub_training.adaptation.reference import Reference
 
 LEAST_FALSE_ALARMS = 3  # with fewer, one wrong verdict could teach a sound, and a detector would stand for one clip
-_RIDGE, _INTERCEPT = 0.03, 0.05
-_RELATED_AT, _ALIKE_AT = 0.5, 0.67  # the least likeness of an alarm to its sound, and of a whole sound
-_BELONGS_AT = 0.25  # the held-out score at which a false alarm is one of a sound's
-_SAME_SOUND_AT = 0.2  # what two sounds must add to each other's scores to be one
-# Real alarms of the same classes show how close an incident can come. The fewer there are, the stricter the threshold.
-_STRICTEST, _LAXEST, _HALFWAY_AT_REAL = 0.55, 0.33, 8
-_OF_USUAL_SCORE = 0.68  # a sound that is easy to recognise needs no low threshold
+_RIDGE = 0.4
+_REFERENCE_SPANS = 2_000  # the reference weighs as much as this many spans of real incidents
+_RELATED_AT, _ALIKE_AT = 0.45, 0.6  # the least likeness of an alarm to its sound, and of a whole sound
+_BELONGS_AT = 0.15  # the held-out score at which a false alarm is one of a sound's
+_SAME_SOUND_AT = 0.12  # what two sounds must add to each other's scores to be one
+_LOWEST_THRESHOLD = 0.25
+_OF_USUAL_SCORE = 0.4  # a sound that is easy to recognise needs no low threshold
 _OUTVOTED_AT = 0.75  # of a sound's usual score: a real alarm that scores this much is taken for a wrong verdict
 _MOST_OUTVOTED = 0.5  # for each false verdict
 _MARGIN = 0.05  # above the closest real alarm
@@ -52,13 +53,13 @@ class LearntSound(Generic[_Example]):
     outvoted: list[_Example]  # judged real, though they cannot be told from this sound
 
 
-def learn_sounds(examples: Sequence[_Example], scaling: Scaling, reference: Floats) -> list[LearntSound[_Example]]:
-    """The most frequent first. `reference` holds embeddings of sounds that are none of the site's."""
+def learn_sounds(examples: Sequence[_Example], reference: Reference) -> list[LearntSound[_Example]]:
+    """The most frequent first."""
     if sum(not it.is_real for it in examples) < LEAST_FALSE_ALARMS:
         return []
-    fit = _Regression(examples, scaling, reference)
+    fit = _Regression(examples, reference)
     is_real = np.array([it.is_real for it in examples])
-    groups = _group(fit.influence, _likeness(examples, scaling), np.flatnonzero(~is_real))
+    groups = _group(fit.influence, _likeness(examples, reference.scaling), np.flatnonzero(~is_real))
     sounds = (_learn(fit, examples, members, is_real) for members in groups)
     return sorted(filter(None, sounds), key=lambda it: -len(it.examples))
 
@@ -66,10 +67,11 @@ def learn_sounds(examples: Sequence[_Example], scaling: Scaling, reference: Floa
 class _Regression:
     """It is linear in its targets, so one inverse gives the detector and held-out scores of any set of examples."""
 
-    def __init__(self, examples: Sequence[Example], scaling: Scaling, reference: Floats) -> None:
+    def __init__(self, examples: Sequence[Example], reference: Reference) -> None:
         rows = [part for it in examples for part in (it.heard, it.varied, it.unlike)]
-        self._directions = scaling.directions(np.concatenate([*rows, reference]))
-        kernel = self._directions @ self._directions.T + np.float32(_INTERCEPT)
+        incidents = reference.axes * np.float32(_REFERENCE_SPANS**0.5)
+        self._directions = np.concatenate([reference.scaling.directions(np.concatenate(rows)), incidents])
+        kernel = self._directions @ self._directions.T
         kernel[np.diag_indices_from(kernel)] += _RIDGE
         inverse = np.linalg.inv(kernel)
         edges = list(accumulate(map(len, rows), initial=0))
@@ -85,14 +87,13 @@ class _Regression:
         np.fill_diagonal(self.influence, 0)
 
     def detector(self, members: Members, threshold: float, classes: set[str]) -> HarmlessSound:
-        duals = self._duals[:, members].sum(axis=1)
-        weights = duals @ self._directions
+        weights = self._duals[:, members].sum(axis=1) @ self._directions
         step = float(np.abs(weights).max()) / 127
         return HarmlessSound(
             classes=tuple(sorted(classes)),
             false_alarms=len(members),
             weights=np.rint(weights / step).astype(np.int8).tobytes(),
-            threshold=round((threshold - _INTERCEPT * float(duals.sum())) / step, 3),
+            threshold=round(threshold / step, 3),
         )
 
 
@@ -174,10 +175,8 @@ def _learn(
         return None
     alike, real = np.concatenate([members, outvoted]), np.setdiff1d(real, outvoted)
     scores = fit.influence[:, alike].sum(axis=1)
-    least = _LAXEST + (_STRICTEST - _LAXEST) / (1 + len(real) / _HALFWAY_AT_REAL)
-    threshold = max(
-        least, _OF_USUAL_SCORE * float(np.median(scores[members])), float(scores[real].max(initial=0)) + _MARGIN
-    )
+    usual, closest_real = float(np.median(scores[members])), float(scores[real].max(initial=0))
+    threshold = max(_LOWEST_THRESHOLD, _OF_USUAL_SCORE * usual, closest_real + _MARGIN)
     if scores[members].max() < threshold:
         return None
     detector = fit.detector(alike, threshold, classes)

@@ -28,7 +28,6 @@ _MISTAKEN_AT = 0.3  # a class that scores this much during a false alarm is one 
 _MOST_HEARD_SPANS = {True: 2, False: 4}  # of a real and of a false alarm
 _VARIATIONS = {True: 2, False: 6}
 _UNLIKE_OCTAVES = (0.3, -0.35, 0.5, -0.55)  # so far off, it is another door or another voice
-_REFERENCE_SPANS = 80
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -156,18 +155,6 @@ class Embedder:
             unlike = [it for octaves in _UNLIKE_OCTAVES for it in spans(1, octaves)]
             alarm.unlike = self._embed(unlike + [self._span(it) for it in around[len(around) // 2 :][:1]], alarm.unlike)
         alarm.varied = self._embed(varied, alarm.varied)
-
-    def reference(self, samples: Pcm) -> Floats:
-        """Embeddings of a synthetic recording, under many microphones."""
-        rng, indices = np.random.default_rng(0), [it.index for it in gated_blocks(self._profile, samples)]
-        chosen = rng.choice(indices, _REFERENCE_SPANS).tolist()
-        return self._embed(
-            [
-                it
-                for index in chosen
-                for it in varied_spans(self._profile, samples, [index], rng.uniform(-0.3, 0.3), rng)
-            ]
-        )
 
     def _judged(
         self, source: ScreenedClip, scored: Sequence[Scored], ended: AlarmEnded, *, is_real: bool

@@ -6,12 +6,10 @@ import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
 
-from hubbub.cli.commands.demo import RECORDING
 from hubbub.cli.common import table
 from hubbub.cli.flags import settings_with_flags
 from hubbub_core.errors import SettingsError
 from hubbub_core.models.profile import load_profile, profile_path
-from hubbub_ingest.decoding.files import read_whole
 from hubbub_ser.onnx_backend import OnnxBackend
 from hubbub_training.adaptation.adapt import Adapted, Adapter, SelfTest, write_profile
 from hubbub_training.adaptation.clips import labelled_clips
@@ -35,7 +33,7 @@ def main(options: Namespace) -> int:
         if not clips:
             raise SettingsError(f"{options.sources[0]}: it lists no clip to learn from")
         options.out.mkdir(parents=True, exist_ok=True)
-        adapter = Adapter(base, OnnxBackend(repository, base.models), clips, read_whole(RECORDING))
+        adapter = Adapter(base, repository, OnnxBackend(repository, base.models), clips)
     adapted, test = adapter.adapt(), adapter.test(settings.sensitivity)
     write_profile(adapted.profile, repository, options.out)
     verdict, reason = _verdict(adapted, test)

@@ -7,7 +7,7 @@ from argparse import Namespace
 from hubbub.cli.clip_store import clip_store
 from hubbub_console.backup.archive import write_backup
 from hubbub_core.errors import HubbubError
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 
 def main(options: Namespace) -> int:

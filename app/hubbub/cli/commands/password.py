@@ -7,7 +7,7 @@ from hubbub_console.store.accounts import Accounts
 from hubbub_console.store.audit import Actor, Audit
 from hubbub_console.store.database import Database
 from hubbub_core.errors import HubbubError
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 
 def main(options: Namespace) -> int:

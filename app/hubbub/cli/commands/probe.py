@@ -8,7 +8,7 @@ from hubbub.cli.common import table
 from hubbub_core.contracts.vocabulary import CameraState, MicrophoneProblem
 from hubbub_core.errors import HubbubError
 from hubbub_core.settings.address import check_trust, parse_address, parse_fingerprint
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 from hubbub_core.spreadsheet import as_csv
 from hubbub_ingest.cameras.probe import probe, probe_all
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from hubbub.cli.clip_store import clip_store
 from hubbub_console.backup.restoring import stage_restore
 from hubbub_core.runtime.logs import configure_logging
-from hubbub_core.settings.loading import load_settings
+from hubbub_core.settings.reading.loading import load_settings
 
 
 def main(options: Namespace) -> int:

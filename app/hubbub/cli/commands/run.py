@@ -8,7 +8,7 @@ from hubbub_core.delivery.standard_output import StandardOutput
 from hubbub_core.errors import HubbubError, SettingsError
 from hubbub_core.runtime.logs import configure_logging
 from hubbub_core.runtime.probes import start_service
-from hubbub_core.settings.reloading import SettingsWatcher
+from hubbub_core.settings.reading.reloading import SettingsWatcher
 
 
 def main(options: Namespace) -> int:

@@ -11,7 +11,7 @@ from hubbub.cli.flags import settings_with_flags
 from hubbub_core.errors import needing_extra
 from hubbub_core.runtime.logs import configure_logging, flush_logs
 from hubbub_core.runtime.probes import start_service
-from hubbub_core.settings.reloading import SettingsWatcher
+from hubbub_core.settings.reading.reloading import SettingsWatcher
 
 
 def main(options: Namespace) -> NoReturn:

@@ -9,9 +9,14 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from hubbub_core.audio.samples import Floats
 from hubbub_core.errors import SettingsError
 from hubbub_core.models.profile import EpisodeVerifierConfig, ScreenerConfig, Suspicion, load_profile
-from hubbub_ser.backend import model_path
+from hubbub_ser.backend import in_batches, model_path
+from hubbub_ser.blocks.features import stack_by_age
+from hubbub_ser.onnx_backend import OnnxBackend
+from hubbub_training.adaptation.reference import Reference
+from hubbub_training.data.labels import CLASSES
 from hubbub_training.export.eight_bits import scale_rows, to_eight_bits
 from hubbub_training.export.repository import export_model
 from hubbub_training.recipes.default.examples import Examples, has_samples
@@ -103,6 +108,14 @@ def train_verifier_head(examples: Examples, spans: EmbeddedSpans, rows: NDArray[
     )
     whitening.fold_into(head.project)
     export_model(out, VERIFIER.head, nn.Sequential(head, nn.Softmax(1)), (EPISODE_SPANS, spans.embeddings.shape[1]))
+
+
+def save_reference(embeddings: Floats, out: Path) -> None:
+    """For `hubbub adapt`. The exported head says which spans are incidents, by each span alone."""
+    head, columns = OnnxBackend(out, [VERIFIER.head]), np.isin(CLASSES, VERIFIER.asked_about)
+    episodes = (stack_by_age([{0: it} for it in batch], EPISODE_SPANS) for batch in in_batches(list(embeddings)))
+    scores = np.concatenate([head.infer(VERIFIER.head, it) for it in episodes])
+    Reference.of(embeddings, scores[:, columns]).save(out, VERIFIER)
 
 
 def _some_blocks(examples: Examples, count: int) -> NDArray[np.intp]:

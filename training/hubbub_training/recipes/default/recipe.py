@@ -36,6 +36,7 @@ from hubbub_training.recipes.default.models import (
     Plan,
     earlier_screener,
     export_trunk,
+    save_reference,
     train_screener,
     train_verifier_head,
 )
@@ -83,6 +84,7 @@ def train(sources: Sources, out: Path, plan: Plan) -> dict[Sensitivity, Result]:
         train_screener(examples, plan, out / f"checkpoint-{run}-screener.pt", out)
         if spans := wait_for_spans():
             train_verifier_head(examples, spans, np.arange(len(spans.embeddings)), plan.seed, out)
+            save_reference(spans.embeddings.cpu().numpy(), out)
 
         log.info("validating", hours=plan.validation_hours)
         scoring = []
