@@ -31,11 +31,11 @@ def test_the_first_tough_scenes_score_as_they_did(measure):
 @pytest.mark.slow
 def test_seed_0_scores_as_the_model_card_says(measure):
     figures = measure(48)
-    published = {"all": 0.662, "automatic_gain": 0.603, "fixed_gain": 0.716}
-    published |= {"aggression": 0.718, "distress": 0.359, "scream": 0.769, "bang": 0.744, "glass": 0.605}
+    published = {"all": 0.658, "automatic_gain": 0.588, "fixed_gain": 0.723}
+    published |= {"aggression": 0.718, "distress": 0.333, "scream": 0.769, "bang": 0.744, "glass": 0.605}
     for name, recall in published.items():
         assert figures["recall"][name] >= recall - 0.03, name
-    assert figures["false_alarms_per_hour"] <= 1.5
+    assert figures["false_alarms_per_hour"] <= 1.3
     assert figures["median_delay_s"] <= 2
     assert figures["right_kind"] >= 0.93
     assert figures["repeats"] <= 5

@@ -4,6 +4,7 @@
     python tools/make_demo.py app/hubbub/demo.ogg
 
 The scream, the glass and the shot were shaped to be heard, so they measure nothing. The model never trains on them.
+There is no quarrel, because Piper cannot act anger: in a raised voice, happy words alarm more often than angry ones.
 """
 
 import sys

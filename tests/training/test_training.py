@@ -13,6 +13,7 @@ from hubbub_ser.backend import model_path
 from hubbub_ser.blocks.features import FEATURE_SHAPE
 from hubbub_ser.onnx_backend import OnnxBackend
 from hubbub_ser.stage import SerStage
+from hubbub_training.adaptation.reference import Reference
 from hubbub_training.data.labels import CLASSES
 from hubbub_training.export.eight_bits import scale_rows, to_eight_bits
 from hubbub_training.export.repository import export_model
@@ -155,6 +156,7 @@ def test_train_learns_from_a_manifest_and_analyze_uses_the_result(demo, backbone
     profile, _ = load_profile(out)
     assert list(profile.rules) == ["aggression", "scream"]
     assert len(profile.models) == 4
+    assert np.isfinite(Reference.load(out, profile.verifier).axes).all()
     assert len(json.loads((out / "training.json").read_text())["folds"]) == 3
     windows = hubbub_cli("analyze", tmp_path / "demo.wav", "--scores", "--profile", out).objects
     scream = {window["start_s"]: window["scream"] for window in windows}

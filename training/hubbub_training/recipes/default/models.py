@@ -42,10 +42,10 @@ VERIFIER = EpisodeVerifierConfig(
     episode_spans=EPISODE_SPANS,
     weight=0.5,
     suspicions=(
-        Suspicion(classes=("bang",), ask_at=0.5, after_blocks=2),
-        Suspicion(classes=("scream",), ask_at=0.5, after_blocks=2),
-        Suspicion(classes=("glass",), ask_at=0.5, after_blocks=2),
-        Suspicion(classes=("anger", "fear"), ask_at=0.6, after_blocks=3),
+        Suspicion(classes=("bang",), ask_at=0.55, after_blocks=2),
+        Suspicion(classes=("scream",), ask_at=0.55, after_blocks=2),
+        Suspicion(classes=("glass",), ask_at=0.55, after_blocks=2),
+        Suspicion(classes=("anger", "fear"), ask_at=0.7, after_blocks=3),
     ),
 )
 _HEAD_EPOCHS = 4
