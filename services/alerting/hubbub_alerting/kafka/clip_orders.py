@@ -28,7 +28,7 @@ from hubbub_core.runtime import metrics
 from hubbub_core.runtime.service import Service
 
 _MOST_AT_ONCE = 20  # their audio is in memory together
-_GATHER_S_PER_MESSAGE, _LONGEST_GATHER_S = 0.002, 8
+_GATHER_S_PER_MESSAGE, _LONGEST_GATHER_S = 0.005, 15
 
 
 class ClipOrders:
