@@ -1,7 +1,7 @@
 """Measures the shipped thesis profile (its F1, its CPU time, and its gate beside the default one), and the ast recipe.
 
 python benchmarks/thesis.py f1|speed|gates corpus/manifest.csv
-python benchmarks/thesis.py ast corpus/manifest.csv [--corpus emodb] [--fold 1] [--epochs 200] [--out FOLDER]
+python benchmarks/thesis.py ast corpus/manifest.csv [--corpus emodb] [--fold 1] [--epochs 200] [--compile] [--out OUT]
 """
 
 import argparse
@@ -15,7 +15,9 @@ from pathlib import Path
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does; read on import
 
 import numpy as np
+import torch
 from sklearn.metrics import f1_score
+from timm.models import vision_transformer
 
 from hubbub.cli.common import table
 from hubbub.cli.training import RECIPE_FLAGS
@@ -121,10 +123,14 @@ def gates(recordings: list[Recording]) -> None:
 
 def ast(options: argparse.Namespace) -> None:
     """One of the thesis's ten folds. The test accuracy on the way is only shown: it chooses nothing."""
+    if options.compile:
+        block = vision_transformer.Block
+        block.forward = torch.compile(block.forward, dynamic=True)  # type: ignore[method-assign]
     protocol = make_protocol(read_sources([options.manifest], [options.corpus]), "random", 10, seed=0)
     name = f"{protocol.name}-fold-{options.fold}"
     protocol = replace(protocol, name=name, folds=[protocol.folds[options.fold - 1]])
-    for epochs in [*range(AST_TEST_EVERY_EPOCHS, options.epochs, AST_TEST_EVERY_EPOCHS), options.epochs]:
+    first = options.first_test or AST_TEST_EVERY_EPOCHS
+    for epochs in [*range(first, options.epochs, AST_TEST_EVERY_EPOCHS), options.epochs]:
         study, _ = cross_validate(AstRecipe(RECIPE_FLAGS["ast"]["backbone"], epochs, seed=0), protocol, options.out)
         accuracy = study.pooled.unweighted["accuracy"]
         print(f"{epochs} epochs: accuracy {accuracy:.3f} on {study.pooled.clips} clips", flush=True)
@@ -151,6 +157,8 @@ if __name__ == "__main__":
     parser.add_argument("--corpus", default=EMODB)
     parser.add_argument("--fold", type=int, choices=range(1, 11), default=1)
     parser.add_argument("--epochs", type=int, default=200)
+    parser.add_argument("--first-test", type=int, help="to resume, an epoch that the run has not passed yet")
+    parser.add_argument("--compile", action="store_true", help="somewhat quicker; needs a C++ compiler")
     parser.add_argument(
         "--out", type=Path, default=Path("trained"), help="a run that is started again resumes from here"
     )

@@ -17,6 +17,9 @@ Committed = Mapping[TopicPartition, OffsetAndMetadata | None]
 
 
 class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
+    _loss_count: int
+    _was_rebalanced: bool
+
     def __init__(
         self,
         cluster: Cluster,
@@ -72,8 +75,7 @@ class Reader(ConsumerRebalanceListener):  # type: ignore[misc]
         self._was_rebalanced = True
 
     def _join(self) -> None:
-        self._loss_count: int = self._cluster.loss_count
-        self._was_rebalanced: bool = False
+        self._loss_count, self._was_rebalanced = self._cluster.loss_count, False
         self.consumer: KafkaConsumer = self._service.retry(
             "kafka",
             lambda: self._cluster.consumer(
