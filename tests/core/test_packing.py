@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from devstack.audio import frame_of, noise, seconds, write_audio
 from hubbub_core.audio.doubling import RateDoubler
 from hubbub_core.audio.samples import BLOCK_SAMPLES, to_floats, to_pcm
-from hubbub_core.contracts.events import AudioChunk
+from hubbub_core.audio.spectrum import BAND_COUNT
+from hubbub_core.contracts.events import AudioChunk, Block
 from hubbub_core.kafka.packing import MOST_SAMPLES
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import BadMessageError, Message, decode, encode
@@ -51,6 +52,21 @@ def test_any_samples_arrive_exactly_as_they_were_sent(heard, data, start, count,
     assert np.array_equal(sent_and_received(samples), samples)
 
 
+@given(
+    start=st.integers(0, 30),
+    shift=st.integers(-(2**15), 2**15 - 1),
+    changed=st.lists(st.integers(0, 7_999), max_size=1),
+)
+def test_a_block_that_reuses_the_packing_of_its_audio_arrives_exactly(heard, start, shift, changed):
+    samples = heard["pcm_mulaw"][start * BLOCK_SAMPLES :][:BLOCK_SAMPLES]
+    audio = decode(encode(Message(AudioChunk("a", 0, samples))), Topic.AUDIO, Lane.REPLAY)
+    shifted = samples + np.int16(shift)
+    shifted[changed] += 1
+    block = audio.leading_to(Block("a", 0, BLOCK_SAMPLES, 0, np.ones(BAND_COUNT, np.float32), shifted))
+    assert (block.packed is None) == bool(changed)
+    assert np.array_equal(decode(encode(block), Topic.WINDOWS, Lane.REPLAY).event.samples, shifted)
+
+
 @given(st.lists(st.integers(0, 700), max_size=8))
 def test_doubling_does_not_depend_on_how_the_audio_is_cut(cuts):
     samples, whole, cut = noise(0.05, -3), RateDoubler(), RateDoubler()
@@ -87,6 +103,7 @@ def test_stored_messages_of_each_version_keep_their_meaning():
         [4, 0, b"\0\0", b"\0\0", b"\4\0\0\0", b"\0\0"],
         [4, 2, b"\0\0", b"\0\0", b"", b""],
         [4, 0, b"\0", b"\0\0", b"", b""],
+        [4, 0, b"\0\0", b"\0\0", b"", b"", 2**15],
         [4],
     ],
 )

@@ -24,8 +24,7 @@ def midpoints(samples: Pcm) -> Pcm:
     sums = rows[:-1] @ _MATRIX[:TAP_COUNT]
     sums += rows[1:] @ _MATRIX[TAP_COUNT:]
     np.rint(sums, out=sums)
-    np.minimum(sums, FULL_SCALE - 1, out=sums)
-    np.maximum(sums, -FULL_SCALE, out=sums)
+    sums.clip(-FULL_SCALE, FULL_SCALE - 1, out=sums)
     values: Pcm = sums.reshape(-1)[: max(len(samples) - TAP_COUNT + 1, 0)].astype(np.int16)
     return values
 

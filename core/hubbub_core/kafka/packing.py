@@ -18,7 +18,7 @@ _TRIAL_SAMPLES = 2 * (TAP_COUNT + 8)
 _MOST_CORRECTED_SHARE = 1 / 16
 
 
-class Packed(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
+class Packed(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen=True):
     """All numbers are little-endian."""
 
     count: Annotated[int, msgspec.Meta(ge=2, le=MOST_SAMPLES)]
@@ -27,6 +27,7 @@ class Packed(msgspec.Struct, array_like=True, forbid_unknown_fields=True):
     kept: bytes  # uint8 places in the palette, or int16 if that is empty
     corrected_places: bytes  # uint32: the samples that `midpoints` gets wrong, as at both ends
     corrected_values: bytes  # int16
+    shift: Annotated[int, msgspec.Meta(ge=-(2**15), lt=2**15)] = 0  # added to every sample last, and it may wrap round
 
 
 def pack(samples: Pcm) -> Packed | None:
@@ -46,6 +47,14 @@ def pack(samples: Pcm) -> Packed | None:
     return None
 
 
+def repack(samples: Pcm, source: Pcm, packed_source: Packed) -> Packed | None:
+    """Far quicker than `pack`, but None unless the samples differ from their source by one number, such as its DC."""
+    if len(samples) != len(source):
+        return None
+    shifts = samples - source + np.int16(packed_source.shift)
+    return msgspec.structs.replace(packed_source, shift=int(shifts[0])) if (shifts == shifts[0]).all() else None
+
+
 def unpack(packed: Packed) -> Pcm:
     """Raises ValueError."""
     palette, places = np.frombuffer(packed.palette, "<i2"), np.frombuffer(packed.corrected_places, "<u4")
@@ -57,6 +66,7 @@ def unpack(packed: Packed) -> Pcm:
         samples[places] = np.frombuffer(packed.corrected_values, "<i2")
     except IndexError:
         raise ValueError("its packed samples point past their end") from None
+    samples += packed.shift
     return samples
 
 

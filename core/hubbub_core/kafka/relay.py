@@ -106,7 +106,7 @@ class Relay:
             event = message.event
             end_sample = event.end_sample if isinstance(event, self._hears) else None
             oldest = partition.rewind.note(event.camera, end_sample, record.offset, record.timestamp)
-            message = Message(event, oldest) if self._source is Topic.AUDIO else message
+            message = Message(event, oldest, message.packed) if self._source is Topic.AUDIO else message
             inputs.append((message, None if is_muted else record.partition))
         if not inputs:
             return out
@@ -116,9 +116,8 @@ class Relay:
         for message, number in inputs:
             events = [message.event] if isinstance(message.event, StateChanged) else next(results)
             if number is not None:
-                for event in events:
-                    answer = Message(event, message.audio_offset)
-                    out.append(self._publisher.message(self._sink(event, lane), lane, answer, number))
+                answers = map(message.leading_to, events)
+                out += [self._publisher.message(self._sink(it.event, lane), lane, it, number) for it in answers]
         return out
 
     def _decode(self, record: ConsumerRecord, lane: Lane) -> Message:

@@ -25,7 +25,7 @@ from hubbub_core.contracts.events import (
     Window,
 )
 from hubbub_core.contracts.kinds import WORD_KINDS
-from hubbub_core.kafka.packing import Packed, pack, unpack
+from hubbub_core.kafka.packing import Packed, pack, repack, unpack
 from hubbub_core.kafka.topics import Lane, Topic
 
 VERSION = 2  # in which samples may be packed. A message without samples is still written as version 1
@@ -59,6 +59,18 @@ class Message:
     event: WireEvent
     # From this offset on, the same partition of the audio topic holds the half minute before the event.
     audio_offset: int | None = None
+    packed: Packed | None = None  # the event's samples, where they are already packed
+
+    def leading_to(self, result: WireEvent) -> "Message":
+        """The message for a result of this one. A block that holds this audio need not be packed again."""
+        source, packed = self.event, None
+        if self.packed and isinstance(source, AudioChunk) and isinstance(result, Block) and result.samples is not None:
+            packed = repack(result.samples, source.samples, self.packed)
+        return Message(result, self.audio_offset, packed)
+
+
+class _Audio(msgspec.Struct):
+    samples: Packed | bytes
 
 
 def _from_array(value: object) -> bytes | Packed:
@@ -81,13 +93,15 @@ def _to_array(annotation: Any, value: object) -> object:
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=_from_array)
 _PARTS = msgspec.msgpack.Decoder(list[msgspec.Raw])
 _ENVELOPE = msgspec.msgpack.Decoder(tuple[int, str, Annotated[int, msgspec.Meta(ge=0, lt=2**62)] | None, msgspec.Raw])
+_AUDIO = msgspec.msgpack.Decoder(_Audio)
 _DECODERS: dict[type, msgspec.msgpack.Decoder[Any]] = {
     kind: msgspec.msgpack.Decoder(kind, dec_hook=_to_array) for kind in _NAMES
 }
 
 
 def encode(message: Message) -> bytes:
-    event = replace(message.event, spectrum=None) if isinstance(message.event, Block) else message.event
+    if isinstance(event := message.event, Block):
+        event = replace(event, samples=message.packed or event.samples, spectrum=None)  # type: ignore[arg-type]
     version = 1 if getattr(event, "samples", None) is None else VERSION
     return _ENCODER.encode((version, _NAMES[type(event)], message.audio_offset, event))
 
@@ -102,11 +116,12 @@ def decode(value: bytes | None, topic: Topic, lane: Lane) -> Message:
         if name not in _TYPES[topic]:
             raise BadMessageError(f"a message of type {name[:40]!r} does not belong on this topic")
         event: WireEvent = _DECODERS[_TYPES[topic][name]].decode(body)
+        samples = _AUDIO.decode(body).samples if isinstance(event, AudioChunk) else None
     except (msgspec.DecodeError, UnicodeDecodeError, IndexError, RecursionError) as error:
         raise BadMessageError(f"garbled: {str(error)[:200]}") from None
     if fault := _fault_in(event, lane):
         raise BadMessageError(f"invalid {name}: {fault}")
-    return Message(event, audio_offset)
+    return Message(event, audio_offset, samples if isinstance(samples, Packed) else None)
 
 
 def _fault_in(event: WireEvent, lane: Lane) -> str | None:

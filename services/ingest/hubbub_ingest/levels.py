@@ -51,7 +51,7 @@ class LevelMeters:
             for event in events:
                 if isinstance(event, AudioChunk):
                     self.heard_until[event.camera] = event.end_sample
-                    power = float(np.var(to_floats(event.samples)))
+                    power = _power(event.samples)
                     self._loudest[event.camera] = max(self._loudest.get(event.camera, 0), power)
                     if event.camera in self._recorded:
                         self._recorded[event.camera].append(event.samples)
@@ -89,3 +89,10 @@ class LevelMeters:
         due.sort(key=lambda it: self._checks[it].due_sample)
         self._recorded |= {camera: [] for camera in due[: _RECORDED_AT_ONCE - len(self._recorded)]}
         return ready
+
+
+def _power(samples: Pcm) -> float:
+    """Without DC. It takes half the time of `np.var`, and runs on all the audio of every camera."""
+    audio = to_floats(samples)
+    audio -= audio.sum() / len(audio)
+    return float(audio @ audio) / len(audio)
