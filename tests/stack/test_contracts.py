@@ -32,7 +32,7 @@ def triton(servers, profile):
     )
 
 
-@pytest.mark.parametrize("rows", [2, MAX_BATCH])
+@pytest.mark.parametrize("rows", [2, MAX_BATCH + 1])
 def test_triton_and_onnx_runtime_give_the_same_rows(servers, model, rows):
     for name, shape in zip(model.profile.models, SHAPES, strict=True):
         batch = np.random.default_rng(0).standard_normal((rows, *shape), np.float32)

@@ -1,8 +1,11 @@
 """Where the models run."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
+
+import numpy as np
 
 from hubbub_core.audio.samples import Floats
 
@@ -15,11 +18,16 @@ _Item = TypeVar("_Item")
 
 class Backend(Protocol):
     def infer(self, model: str, batch: Floats) -> Floats:
-        """One row out for each row in. Blocks until it is done, and keeps nothing between calls."""
+        """One row out for each row in, however many. Blocks until it is done, and keeps nothing between calls."""
 
 
 def in_batches(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
     return (items[start : start + MAX_BATCH] for start in range(0, len(items), MAX_BATCH))
+
+
+def in_requests(rows: Floats) -> list[Floats]:
+    """As few parts as a model can take. They are alike in size, so none is a lone row if there are more."""
+    return np.array_split(rows, max(math.ceil(len(rows) / MAX_BATCH), 1))
 
 
 def infer_alike(backend: Backend, model: str, batch: Floats) -> Floats:

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from hubbub_core.audio.samples import Floats
 from hubbub_core.models.onnx_session import load_session
-from hubbub_ser.backend import INPUT_NAME, model_path
+from hubbub_ser.backend import INPUT_NAME, in_requests, model_path
 
 
 class OnnxBackend:
@@ -14,5 +16,4 @@ class OnnxBackend:
         self._sessions = {model: load_session(model_path(repository, model)) for model in models}
 
     def infer(self, model: str, batch: Floats) -> Floats:
-        output: Floats = self._sessions[model].run(None, {INPUT_NAME: batch})[0]
-        return output
+        return np.concatenate([self._sessions[model].run(None, {INPUT_NAME: it})[0] for it in in_requests(batch)])

@@ -1,11 +1,12 @@
 """The models on a Triton server, over gRPC."""
 
 from collections.abc import Callable
+from concurrent.futures import Future, wait
 
 import grpc
 import numpy as np
 import structlog
-from tritonclient.grpc import InferenceServerClient, InferInput
+from tritonclient.grpc import InferenceServerClient, InferInput, InferResult
 from tritonclient.grpc.model_config_pb2 import ModelInstanceGroup
 from tritonclient.utils import InferenceServerException
 
@@ -13,7 +14,7 @@ from hubbub_core.audio.samples import Floats
 from hubbub_core.models.profile import Profile
 from hubbub_core.runtime.service import Result, Service
 from hubbub_core.settings.servers import TritonSettings
-from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, VERSION_PARAMETER
+from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, VERSION_PARAMETER, in_requests
 
 _CHECK_EVERY_S = 5
 _CHANNEL_OPTIONS = [
@@ -38,13 +39,15 @@ class TritonBackend:
         self._client: InferenceServerClient | None = None  # one whose server has been checked
 
     def infer(self, model: str, batch: Floats) -> Floats:
-        tensor = InferInput(INPUT_NAME, batch.shape, "FP32").set_data_from_numpy(batch)
+        """All its requests go at once. One after another, each would wait for several threads to get a busy core."""
 
         def request(client: InferenceServerClient) -> Floats:
-            rows = client.infer(model, [tensor], client_timeout=self._settings.timeout_s).as_numpy(OUTPUT_NAME)
-            if rows is None or len(rows) != len(batch):
+            answers = [self._send(client, model, rows) for rows in in_requests(batch)]
+            wait(answers)  # so that no call is left open when a failure closes the client
+            parts = [it.result().as_numpy(OUTPUT_NAME) for it in answers]
+            if any(it is None for it in parts) or sum(map(len, parts)) != len(batch):
                 raise InferenceServerException(f"{model} did not answer each row")
-            return np.array(rows)  # a copy that can be written to
+            return np.concatenate(parts)
 
         return self._until_answered(request)
 
@@ -54,6 +57,16 @@ class TritonBackend:
             self._until_answered(self._check)
             self._service.beat()
             self._service.stopping.wait(_CHECK_EVERY_S)
+
+    def _send(self, client: InferenceServerClient, model: str, rows: Floats) -> Future[InferResult]:
+        answer = Future[InferResult]()
+        client.async_infer(
+            model,
+            [InferInput(INPUT_NAME, rows.shape, "FP32").set_data_from_numpy(rows)],
+            lambda result, error: answer.set_exception(error) if error else answer.set_result(result),
+            client_timeout=self._settings.timeout_s,
+        )
+        return answer
 
     def _until_answered(self, request: Callable[[InferenceServerClient], Result]) -> Result:
         def attempt() -> Result:

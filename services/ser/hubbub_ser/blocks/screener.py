@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from hubbub_core.audio.samples import Floats
 from hubbub_core.contracts.events import Block
 from hubbub_core.models.profile import ScreenerConfig
@@ -24,17 +26,18 @@ class Screener:
         self._recent: defaultdict[str, dict[int, tuple[Block, Floats]]] = defaultdict(dict)  # by camera and index
 
     def screen(self, blocks: Sequence[Block]) -> list[Screened]:
-        screened = []
-        for batch in in_batches(blocks):
-            embeddings = infer_alike(self._backend, self._config.encoder, block_features(batch))
-            windows = [self._slide(block, embedding) for block, embedding in zip(batch, embeddings, strict=True)]
-            stacked = stack_by_age([{age: it[1] for age, it in each.items()} for each in windows], self._window_blocks)
-            rows = infer_alike(self._backend, self._config.head, stacked)
-            screened += [
-                Screened(block, {age: it[0] for age, it in window.items() if age}, row)
-                for block, window, row in zip(batch, windows, rows, strict=True)
-            ]
-        return screened
+        if not blocks:
+            return []
+        features = np.concatenate([block_features(it) for it in in_batches(blocks)])  # a batch stays in the cache
+        embeddings = infer_alike(self._backend, self._config.encoder, features)
+        # A copy, or a row that is kept would keep those of all other cameras in memory.
+        windows = [self._slide(block, it.copy()) for block, it in zip(blocks, embeddings, strict=True)]
+        stacked = stack_by_age([{age: it[1] for age, it in each.items()} for each in windows], self._window_blocks)
+        rows = infer_alike(self._backend, self._config.head, stacked)
+        return [
+            Screened(block, {age: it[0] for age, it in window.items() if age}, row)
+            for block, window, row in zip(blocks, windows, rows, strict=True)
+        ]
 
     def forget(self, camera: str) -> None:
         self._recent.pop(camera, None)

@@ -102,8 +102,7 @@ def ensemble_f1(model: WindowModel, backend: Backend, examples: Examples) -> dic
     tables = {}
     for corpus in (RAVDESS, CREMAD):
         if test := examples.of([corpus], TEST):
-            batches = np.split(test.cepstra, range(MAX_BATCH, len(test), MAX_BATCH))
-            scores = aggregate(model.ensemble, np.vstack([backend.infer(model.name, batch) for batch in batches]))
+            scores = aggregate(model.ensemble, backend.infer(model.name, test.cepstra))
             tables[corpus] = {
                 f"{aggregation} at {threshold}": f1_score(test.is_disruptive, score >= threshold, zero_division=0)
                 for aggregation, score in scores.items()
