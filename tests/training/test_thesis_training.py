@@ -126,6 +126,7 @@ def test_an_interrupted_cnn_resumes_to_the_weights_of_its_best_epoch(examples, t
         return one_epoch(*arguments)
 
     monkeypatch.setattr(epochs, "_one_epoch", until_interrupted)
+    monkeypatch.setattr(epochs, "_CHECKPOINT_EVERY_S", 0)
     with pytest.raises(KeyboardInterrupt):
         fit("broken")
     resumed, resumed_history = fit("broken")

@@ -15,6 +15,7 @@ LOG_MEL_SHAPE = (64, 512)
 
 _CEPSTRA_SAMPLES = to_samples(5)
 _FRAME_SAMPLES, _HOP_SAMPLES = to_samples(0.025), to_samples(0.01)
+_HANN = np.hanning(_FRAME_SAMPLES + 1)[:-1].astype(np.float32)  # librosa's own would make the FFT one of float64
 _MIDDLE_DB, _DB_PER_UNIT = -50, 50  # speech then has a mean near 0 and a deviation near 0.5
 _SILENCE_DB = 40  # under the loudest moment
 _LONGEST_VOICE_SAMPLES = to_samples(10)
@@ -33,7 +34,7 @@ def log_mel(samples: Floats) -> Floats:
     """(band, frame), cut or filled with 0 on the right."""
     frames = LOG_MEL_SHAPE[1]
     window = np.pad(samples[: frames * _HOP_SAMPLES], (0, max(_FRAME_SAMPLES - len(samples), 0)))
-    power = np.abs(librosa.stft(window, n_fft=_FRAME_SAMPLES, hop_length=_HOP_SAMPLES, window="hann")) ** 2
+    power = np.abs(librosa.stft(window, n_fft=_FRAME_SAMPLES, hop_length=_HOP_SAMPLES, window=_HANN)) ** 2
     level_db = librosa.power_to_db(_mel_filters() @ power, top_db=None)
     return librosa.util.fix_length((level_db - _MIDDLE_DB) / _DB_PER_UNIT, size=frames).astype(np.float32)
 

@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from hubbub_core.errors import SettingsError
 from hubbub_ser.windows.features import LOG_MEL_SHAPE
+from hubbub_training.recipes.hardware import training_device
 
 STRIDE_SHARE = 10 / 16  # of a patch's side, so that patches of 16 overlap by 6
 
@@ -31,7 +32,8 @@ class SpectrogramTransformer(nn.Module):
         patches = backbone.patch_embed.proj(scaled[:, None])  # (clip, width, row, column)
         tokens = backbone.norm_pre(backbone._pos_embed(patches.permute(0, 3, 2, 1).flatten(1, 2)))
         is_used = self._used_tokens(is_heard)
-        if self.training:  # the result is the same without those that every clip ignores
+        # The result is the same without the tokens that every clip ignores. A GPU would lose more by counting them.
+        if self.training and tokens.is_cpu:
             count = int(is_used.sum(dim=1).max())
             tokens, is_used = tokens[:, :count].to(patches.dtype), is_used[:, :count]
         mask = torch.where(is_used, 0.0, -1e4).to(tokens.dtype)[:, None, None]
@@ -48,8 +50,9 @@ class SpectrogramTransformer(nn.Module):
         """(clip, token): the prefix tokens, and each column of patches that begins before the padding does."""
         projection = self.backbone.patch_embed.proj
         rows, columns = _grid(projection)
-        last_frame = (is_heard.float().amax(dim=1) * torch.arange(LOG_MEL_SHAPE[1])).amax(dim=1, keepdim=True)
-        first_frames = projection.stride[1] * (torch.arange(rows * columns) // rows)
+        frames, patches = (torch.arange(it, device=is_heard.device) for it in (LOG_MEL_SHAPE[1], rows * columns))
+        last_frame = (is_heard.float().amax(dim=1) * frames).amax(dim=1, keepdim=True)
+        first_frames = projection.stride[1] * (patches // rows)
         return functional.pad(first_frames, (self.backbone.num_prefix_tokens, 0)) <= last_frame
 
 
@@ -69,7 +72,8 @@ def load_backbone(name_or_folder: str) -> Any:
     _fit_to_spectrograms(backbone)
     for module in backbone.modules():
         if isinstance(module, Attention):
-            module.fused_attn = False  # type: ignore[misc]  # on a CPU, the plain form learns faster
+            # On a CPU, the plain form learns faster.
+            module.fused_attn = training_device().type != "cpu"  # type: ignore[misc]
     return backbone
 
 

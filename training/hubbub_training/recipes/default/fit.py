@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from hubbub_training.recipes.checkpoints import save
-from hubbub_training.recipes.precision import fast_arithmetic
+from hubbub_training.recipes.hardware import fast_arithmetic
 
 _CHECKPOINT_EVERY_S = 120
 _LOG_EVERY_STEPS = 500

@@ -43,6 +43,7 @@ from hubbub_training.recipes.default.models import (
 from hubbub_training.recipes.default.screener import WINDOW_BLOCKS
 from hubbub_training.recipes.default.verifier_head import EmbeddedSpans, choose_spans
 from hubbub_training.recipes.default.workers import Workers, read_clips
+from hubbub_training.recipes.hardware import training_device
 from hubbub_training.recipes.whisper import load_encoder
 from hubbub_training.simulation.scenes import TRAINING
 
@@ -79,7 +80,7 @@ def train(sources: Sources, out: Path, plan: Plan) -> dict[Sensitivity, Result]:
     with tempfile.TemporaryDirectory(prefix="hubbub-") as scratch, Workers(clips, plan.hours, Path(scratch)) as workers:
         log.info("mixing", hours=plan.hours)
         workers.mix_training_scenes(plan.seed, denoise=plan.denoise)
-        examples = Examples.load(workers.files, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+        examples = Examples.load(workers.files, training_device())
         wait_for_spans = _start_embedding(workers, examples, plan, out / f"checkpoint-{run}-spans.pt", out)
         train_screener(examples, plan, out / f"checkpoint-{run}-screener.pt", out)
         if spans := wait_for_spans():

@@ -15,7 +15,7 @@ from hubbub_ser.windows.features import voice
 from hubbub_training.data.folds import Fold
 from hubbub_training.recipes.checkpoints import fingerprint, save
 from hubbub_training.recipes.encoder.linear_head import fit_head
-from hubbub_training.recipes.precision import fast_arithmetic, has_bfloat16
+from hubbub_training.recipes.hardware import fast_arithmetic, has_bfloat16
 from hubbub_training.recipes.study import Clips, FoldResult
 from hubbub_training.recipes.whisper import MelPower, load_encoder, mean_and_deviation
 

@@ -1,6 +1,10 @@
-"""The arithmetic in which networks are trained."""
+"""The device on which networks are trained, and its arithmetic."""
 
 import torch
+
+
+def training_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def fast_arithmetic(device_type: str = "cpu") -> torch.autocast:
