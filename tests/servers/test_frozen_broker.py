@@ -70,18 +70,17 @@ def test_alarms_are_prompt_again_within_40_s_and_readiness_tells_meanwhile(
 
         ids = undisturbed(model, feed.events)[0]
         assert {it["id"] for it in deployment.wait_for("raised", len(ids))} == ids
-        arrived_s = {}
+        times_s = {}  # of each alarm: when it was due, and when it first reached Kafka
         for record in deployment.records(Topic.ALARMS):
             if (event := json.loads(record.value))["type"].endswith("raised"):
-                arrived_s.setdefault(
-                    datetime.fromisoformat(event["data"]["raised"]).timestamp(), record.timestamp / 1_000
-                )
+                due_s = datetime.fromisoformat(event["data"]["raised"]).timestamp()
+                times_s.setdefault(event["subject"], (due_s, record.timestamp / 1_000))
         late_until_s = max(
-            (at_s - start_s - FROZEN_AT_S for due_s, at_s in arrived_s.items() if at_s - due_s > PROMPT_S), default=0
+            (at_s - start_s - FROZEN_AT_S for due_s, at_s in times_s.values() if at_s - due_s > PROMPT_S), default=0
         )
         print(f"The last late alarm came {late_until_s:.0f} s after the freeze.")
         print(f"Not ready from {min(unready_s, default=0):.0f} to {max(unready_s, default=0):.0f} s.")
         assert late_until_s < RECOVERY_S
-        assert max(arrived_s) - start_s > FROZEN_AT_S + RECOVERY_S
+        assert max(times_s.values())[0] - start_s > FROZEN_AT_S + RECOVERY_S
         assert 0 < min(unready_s) < late_until_s
         assert late_until_s / 2 < max(unready_s) < RECOVERY_S + PROMPT_S

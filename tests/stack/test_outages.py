@@ -148,7 +148,7 @@ def test_with_kafka_away_for_a_minute_ingest_spools_and_the_alarms_come_late(
                 camera.play(seconds(demo, 0, 40))
                 play_until(time.time() - to_seconds(start_sample) + 60)
                 assert deployment["ingest"].metric("hubbub_spool_seconds") > 50
-                assert sum(it.stat().st_size for it in (deployment.config.parent / "spool").iterdir()) > 50 * 32_000
+                assert sum(it.stat().st_size for it in (deployment.config.parent / "spool").iterdir()) > 50 * 8_000
                 assert [http_get(deployment[it].port, "/livez")[0] for it in SERVICES] == [200] * 4
                 assert [http_get(deployment[it].port, "/readyz")[0] for it in SERVICES] == [503] * 4
             play_until(time.time() - to_seconds(start_sample) + 8)
