@@ -1,5 +1,7 @@
 """Kafka as other people run it: with few rights for us, with a policy, or with its disk replaced."""
 
+import asyncio
+import socket
 import sqlite3
 import subprocess
 import threading
@@ -8,6 +10,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from aiokafka.client import AIOKafkaClient, ConnectionGroup
+from aiokafka.structs import BrokerMetadata
 from kafka.admin import ConfigResource
 from kafka.errors import CoordinatorNotAvailableError, KafkaError
 from structlog.testing import capture_logs
@@ -17,6 +21,7 @@ from devstack.deployment import Deployment
 from devstack.feed import Feed, undisturbed
 from devstack.process import TOOLS, free_port, http_get, installed, wait_until
 from devstack.servers.kafka import Kafka
+from hubbub_alerting.kafka.aiokafka_patch import patch_aiokafka
 from hubbub_core.errors import SettingsError
 from hubbub_core.kafka import cluster as cluster_module
 from hubbub_core.kafka import lag_monitor
@@ -216,3 +221,21 @@ def test_alarms_resume_after_kafka_has_lost_its_disk_under_running_services(kafk
         assert all(deployment[it].is_running for it in WORKERS)
         deployment["console"].launch()
         wait_until(lambda: filed() == 6, "the console to file the new alarms")
+
+
+def test_alerting_connects_to_a_sound_broker_while_a_frozen_one_keeps_it_waiting(kafka):
+    async def connect(frozen):
+        client = AIOKafkaClient(bootstrap_servers=kafka.settings["brokers"], request_timeout_ms=20_000)
+        await client.bootstrap()
+        client.cluster._brokers[2] = BrokerMetadata(2, *frozen.getsockname(), None)
+        waiting = asyncio.ensure_future(client.ready(2))
+        await asyncio.sleep(0)
+        try:
+            return await client.ready(1, group=ConnectionGroup.COORDINATION), waiting.done()
+        finally:
+            waiting.cancel()
+            await client.close()
+
+    patch_aiokafka()
+    with socket.create_server(("127.0.0.1", 0)) as frozen:
+        assert asyncio.run(connect(frozen)) == (True, False)

@@ -15,6 +15,7 @@ from faust.types import Message as FaustMessage
 from kafka import TopicPartition
 from kafka.consumer.fetcher import ConsumerRecord
 
+from hubbub_alerting.kafka.aiokafka_patch import patch_aiokafka
 from hubbub_alerting.kafka.faust_patch import hand_over_directly
 from hubbub_alerting.kafka.partition import Partition
 from hubbub_alerting.monitors import report
@@ -22,7 +23,6 @@ from hubbub_alerting.policy import CameraPolicy
 from hubbub_core.contracts.events import Tick
 from hubbub_core.contracts.notices import PULSE_EVERY_S
 from hubbub_core.errors import HubbubError
-from hubbub_core.kafka.aiokafka_patch import forbid_creating_topics
 from hubbub_core.kafka.cluster import KAFKA_ERRORS, Cluster, read_to_end
 from hubbub_core.kafka.lag_monitor import LagMonitor, Work, declare_topics
 from hubbub_core.kafka.publisher import Outgoing, Publisher
@@ -152,7 +152,7 @@ async def _in_thread(work: Callable[[], Result]) -> Result:
 
 
 def _app(cluster: Cluster, folder: str) -> faust.App:
-    forbid_creating_topics()
+    patch_aiokafka()
     settings, credentials = cluster.settings, None
     if settings.username:
         credentials = faust.SASLCredentials(
