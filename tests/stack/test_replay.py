@@ -58,7 +58,7 @@ def test_a_recording_gives_the_same_alarms_through_analyze_and_through_kafka(com
         assert ours.pop("camera") == Path(theirs.pop("file")).name
         # Only a file has these.
         assert [theirs.pop(it) for it in ("track", "channel")] == [1, 1]
-        assert not any([theirs.pop(f"{it}_time") for it in ("start", "end", "raised")])
+        assert [theirs.pop(f"{it}_time") for it in ("start", "end", "raised")] == [None] * 3
         assert {name: ours[name] for name in theirs} == pytest.approx(theirs, abs=0.001)
 
 

@@ -23,7 +23,7 @@ _COUNTS_AT = 0.3  # the least score with which a span counts for a class
 @dataclass(frozen=True, slots=True, eq=False)
 class Reference:
     scaling: Scaling
-    # (axis, embedding). A detector's scores on these have about the same sum of squares as its score on a typical incident.
+    # (axis, embedding). A detector's scores on these have about the sum of squares of its score on a typical incident.
     axes: Floats
 
     @classmethod
