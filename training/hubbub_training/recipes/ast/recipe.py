@@ -44,12 +44,9 @@ class AstRecipe:
         network = SpectrogramTransformer(backbone, clips.class_count, *scale)
 
         def batches(rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
-            epoch_seed = rng.integers(2**32)  # a clip changes alike in every fold, so folds differ by their clips alone
             for picks in shuffled_batches(rng, len(fold.train), _BATCH_SIZE):
                 rows = fold.train[picks.numpy()]
-                spectrograms = np.stack(
-                    [augmented(to_floats(clips.audio[row]), np.random.default_rng([epoch_seed, row])) for row in rows]
-                )
+                spectrograms = np.stack([augmented(to_floats(clips.audio[row]), rng) for row in rows])
                 # A batch is computed in pieces, and each piece only as far as its longest clip.
                 by_length = np.argsort([np.flatnonzero(it.any(axis=0)).max(initial=0) for it in spectrograms])
                 yield torch.from_numpy(spectrograms[by_length]), torch.from_numpy(clips.truth[rows[by_length]])
