@@ -18,7 +18,9 @@ def listen(tmp_path, demo):
     def start(settings=""):
         samples = np.concatenate([seconds(demo, 8, 26), noise(20, -50)])
         resample_poly(samples.astype(float), 3, 1).astype(np.int16).repeat(2).tofile(tmp_path / "sound.raw")
-        device = f'type file; slave.pcm {{ type null }}; file "/dev/null"; infile "{tmp_path}/sound.raw"'
+        # The null device alone gives one sample at a time, which a slow machine cannot read in real time.
+        card = "type rate; slave { pcm { type null }; rate 100 }"
+        device = f'type file; slave.pcm {{ {card} }}; file "/dev/null"; infile "{tmp_path}/sound.raw"'
         (tmp_path / "alsa.conf").write_text(f"pcm.default {{ {device} }}")
         (tmp_path / "hubbub.yaml").write_text(f"cameras: [{{id: desk, url: 'mic:'}}]\n{settings}")
         return Running(tmp_path / "hubbub.yaml", os.environ | {"ALSA_CONFIG_DIR": str(tmp_path)})
