@@ -1,6 +1,7 @@
 """Whichever server is away, and whatever is garbled, the same audio ends in the same alarms."""
 
 import time
+from dataclasses import replace
 
 import msgspec
 import pytest
@@ -11,13 +12,14 @@ from devstack.deployment import SERVICES, WebhookReceiver
 from devstack.feed import Feed, deliver, undisturbed
 from devstack.process import http_get, wait_until
 from hubbub_core.audio.samples import BLOCK_SAMPLES, to_samples, to_seconds
-from hubbub_core.contracts.events import AudioChunk, AudioEvent, Scored
+from hubbub_core.contracts.events import AudioChunk, Scored
+from hubbub_core.contracts.streams import camera_of
 from hubbub_core.kafka.publisher import Outgoing
 from hubbub_core.kafka.topics import Topic
 from hubbub_core.kafka.wire import Message, encode
 from hubbub_core.runtime.service import Service
 from hubbub_ingest.uplink.sender import Uplink
-from tests.support.faults import WORKERS, assert_as_if_undisturbed, decoded
+from tests.support.faults import WORKERS, assert_as_if_undisturbed, assert_the_same_alarms, decoded
 
 
 @pytest.mark.parametrize("fault", ["away", "hung"])
@@ -141,6 +143,10 @@ def test_with_kafka_away_for_a_minute_ingest_spools_and_the_alarms_come_late(
                     uplink.put(feeds[spool_s].take(time_s))
                 time.sleep(0.25)
 
+        def scored_blocks(name):
+            scores = (it for it in decoded(deployment, Topic.SCORES) if isinstance(it, Scored))
+            return {it.start_sample for it in scores if camera_of(it.camera) == name}
+
         try:
             play_until(5)
             deployment.wait_for("state", 3, state="listening")
@@ -152,7 +158,10 @@ def test_with_kafka_away_for_a_minute_ingest_spools_and_the_alarms_come_late(
                 assert [http_get(deployment[it].port, "/livez")[0] for it in SERVICES] == [200] * 4
                 assert [http_get(deployment[it].port, "/readyz")[0] for it in SERVICES] == [503] * 4
             play_until(time.time() - to_seconds(start_sample) + 8)
-            assert_as_if_undisturbed(deployment, feeds[15 * 60], model)
+            # The backlog is analysed apart from the present, so the scores differ where the two meet.
+            ids, scores = undisturbed(model, feeds[15 * 60].events)
+            assert_the_same_alarms(deployment, feeds[15 * 60], ids)
+            wait_until(lambda: scored_blocks("fixed") == {it.start_sample for it in scores}, "every block", every_s=1)
         finally:
             service.stop()
             for uplink in uplinks.values():
@@ -160,7 +169,9 @@ def test_with_kafka_away_for_a_minute_ingest_spools_and_the_alarms_come_late(
             service.join()
 
         deployment.wait_for("clip_stored", 2, camera="live")
-        heard = [it for it in decoded(deployment, Topic.AUDIO) if isinstance(it, AudioEvent) and it.camera == "live"]
+        sent = (it for it in decoded(deployment, Topic.AUDIO) if isinstance(it, AudioChunk))
+        by_start = {it.start_sample: replace(it, camera="live") for it in sent if camera_of(it.camera) == "live"}
+        heard = [by_start[it] for it in sorted(by_start)]
         alarms = deployment.wait_for("raised", camera="live")
         assert {alarm["id"] for alarm in alarms} == undisturbed(model, heard)[0]
         assert all(alarm["late"] for alarm in alarms + deployment.wait_for("raised", camera="fixed"))

@@ -31,9 +31,7 @@ def _told(deployment, feed, type_end):
     return {}
 
 
-def assert_as_if_undisturbed(deployment, feed, model):
-    ids, scores = undisturbed(model, feed.events)
-    scores = [replace(it, model_version=model.profile.model_version) for it in scores]
+def assert_the_same_alarms(deployment, feed, ids):
     assert len(ids) == 3 * len(feed.cameras)
     for type_end in ("clip_stored", "ended", "raised"):
         wait_until(lambda it=type_end: ids <= _told(deployment, feed, it).keys(), deployment.logs, every_s=0.5)
@@ -42,6 +40,12 @@ def assert_as_if_undisturbed(deployment, feed, model):
     for rest in (alarm for name, alarm in _told(deployment, feed, "raised").items() if name not in ids):
         assert (rest["camera"], rest["kind"], rest["start"]) in ends
         assert deployment.events("state", camera=rest["camera"], state="unheard")
+
+
+def assert_as_if_undisturbed(deployment, feed, model):
+    ids, scores = undisturbed(model, feed.events)
+    scores = [replace(it, model_version=model.profile.model_version) for it in scores]
+    assert_the_same_alarms(deployment, feed, ids)
 
     # Repeats aside, each block was scored, in order, and to the last bit as if nothing had happened.
     def first_scores():
