@@ -1,6 +1,7 @@
-"""Measures the shipped thesis profile: its F1, its CPU time, and its gate beside the default one.
+"""Measures the shipped thesis profile (its F1, its CPU time, and its gate beside the default one), and the ast recipe.
 
 python benchmarks/thesis.py f1|speed|gates corpus/manifest.csv
+python benchmarks/thesis.py ast corpus/manifest.csv [--corpus emodb] [--fold 1] [--epochs 200] [--compile] [--out OUT]
 """
 
 import argparse
@@ -8,14 +9,18 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # as the command does; read on import
 
 import numpy as np
+import torch
 from sklearn.metrics import f1_score
+from timm.models import vision_transformer
 
 from hubbub.cli.common import table
+from hubbub.cli.training import RECIPE_FLAGS
 from hubbub.models import Model
 from hubbub_core.audio.samples import Pcm, to_floats, to_pcm, to_samples
 from hubbub_core.contracts.events import AudioChunk, AudioStopped, Block, BlockEvent, Scored, Window
@@ -23,15 +28,19 @@ from hubbub_core.contracts.vocabulary import DISRUPTIVE_EMOTIONS, DISRUPTIVE_SCO
 from hubbub_core.models.profile import load_profile
 from hubbub_ser.stage import SerStage
 from hubbub_training.data.corpora import CREMAD, EMODB, RAVDESS, TESS
+from hubbub_training.data.folds import make_protocol
 from hubbub_training.data.manifest import TEST, Recording, read_manifest
-from hubbub_training.data.sources import read_audio
+from hubbub_training.data.sources import read_audio, read_sources
 from hubbub_training.data.split import shuffled
+from hubbub_training.recipes.ast.recipe import AstRecipe
+from hubbub_training.recipes.study import cross_validate
 from hubbub_training.recipes.thesis.data import make_examples, thesis_splits
 from hubbub_training.recipes.thesis.recipe import ensemble_f1
 from hubbub_vad.stage import VadStage
 
 WINDOW_SAMPLES = to_samples(5)
 CLIPS_PER_ROW = 100
+AST_TEST_EVERY_EPOCHS = 10
 NOISES = ("music", "vehicle", "animal", "machine")  # as near as the labels come to the thesis's AudioSet categories
 
 
@@ -112,6 +121,21 @@ def gates(recordings: list[Recording]) -> None:
     print(table([["share passed", "clips", *stages], *rows]))
 
 
+def ast(options: argparse.Namespace) -> None:
+    """One of the thesis's ten folds. The test accuracy on the way is only shown: it chooses nothing."""
+    if options.compile:
+        block = vision_transformer.Block
+        block.forward = torch.compile(block.forward, dynamic=True)  # type: ignore[method-assign]
+    protocol = make_protocol(read_sources([options.manifest], [options.corpus]), "random", 10, seed=0)
+    name = f"{protocol.name}-fold-{options.fold}"
+    protocol = replace(protocol, name=name, folds=[protocol.folds[options.fold - 1]])
+    first = options.first_test or AST_TEST_EVERY_EPOCHS
+    for epochs in [*range(first, options.epochs, AST_TEST_EVERY_EPOCHS), options.epochs]:
+        study, _ = cross_validate(AstRecipe(RECIPE_FLAGS["ast"]["backbone"], epochs, seed=0), protocol, options.out)
+        accuracy = study.pooled.unweighted["accuracy"]
+        print(f"{epochs} epochs: accuracy {accuracy:.3f} on {study.pooled.clips} clips", flush=True)
+
+
 def _passes(events: list[BlockEvent]) -> bool:
     return any(isinstance(event, Block | Window) and event.samples is not None for event in events)
 
@@ -128,7 +152,18 @@ def _sample(clips: list[Recording]) -> list[Recording]:
 if __name__ == "__main__":
     measurements = {"f1": f1, "speed": speed, "gates": gates}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measurement", choices=list(measurements))
+    parser.add_argument("measurement", choices=[*measurements, "ast"])
     parser.add_argument("manifest", type=Path)
+    parser.add_argument("--corpus", default=EMODB)
+    parser.add_argument("--fold", type=int, choices=range(1, 11), default=1)
+    parser.add_argument("--epochs", type=int, default=200)
+    parser.add_argument("--first-test", type=int, help="to resume, an epoch that the run has not passed yet")
+    parser.add_argument("--compile", action="store_true", help="somewhat quicker; needs a C++ compiler")
+    parser.add_argument(
+        "--out", type=Path, default=Path("trained"), help="a run that is started again resumes from here"
+    )
     options = parser.parse_args()
-    measurements[options.measurement](read_manifest(options.manifest))
+    if options.measurement == "ast":
+        ast(options)
+    else:
+        measurements[options.measurement](read_manifest(options.manifest))
