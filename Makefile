@@ -1,5 +1,6 @@
 # Each target sets up what it needs, in .venv and .tools.
 PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
 # The tests with real servers mostly wait, so three workers suit even two cores.
 WORKERS ?= 3
 BIN := .venv/bin
@@ -39,12 +40,17 @@ bench: .venv/everything
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 constraints: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version 3.11 \
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --universal --python-version $(PYTHON_VERSION) \
 		--no-header --no-annotate --output-file constraints.txt $(ARGS)
 
-$(BIN)/uv:
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet uv
+# Any Python can start this. uv then finds the version that Hubbub needs, or downloads it.
+$(BIN)/uv: .python-version
+	$(PYTHON) -m venv --clear .venv-setup
+	.venv-setup/bin/python -m pip install --quiet --constraint constraints.txt uv
+	.venv-setup/bin/uv venv --quiet --clear --seed --python $(PYTHON_VERSION) .venv
+	.venv-setup/bin/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt uv
+	@rm -r .venv-setup
+	@touch $@
 
 .venv/product: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) --compile-bytecode --editable .

@@ -114,7 +114,7 @@ services:
   # It runs once at each start, before the others.
   secrets:
     <<: *common
-    image: docker.io/library/python:3.11.14-slim-bookworm
+    image: docker.io/library/python:3.14.8-slim-trixie
     restart: "no"
     read_only: true
     network_mode: none

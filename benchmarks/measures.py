@@ -27,7 +27,7 @@ class Usage:
     memory_mb: list[float]  # the mean of each third of the run
     lag: list[float]  # likewise
 
-    def __add__(self, other: "Usage") -> "Usage":
+    def __add__(self, other: Usage) -> Usage:
         memory_mb, lag = np.add(self.memory_mb, other.memory_mb), np.add(self.lag, other.lag)
         return Usage(self.cores + other.cores, memory_mb.tolist(), lag.tolist())
 

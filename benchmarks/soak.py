@@ -51,7 +51,7 @@ class Span(NamedTuple):
     end_s: float
     kind: str = ""
 
-    def meets(self, other: "Span", margin_s: float = _MARGIN_S) -> bool:
+    def meets(self, other: Span, margin_s: float = _MARGIN_S) -> bool:
         is_near = self.start_s - margin_s < other.end_s and other.start_s < self.end_s + margin_s
         return is_near and self.camera == other.camera and (self.kind == other.kind or not (self.kind and other.kind))
 

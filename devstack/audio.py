@@ -51,6 +51,8 @@ def write_audio(
     channels = np.outer(gains or [1] * av.AudioLayout(layout).nb_channels, mono)
     with av.open(f"file:{path}", "w", options=options) as container:
         track = cast(av.AudioStream, container.add_stream(codec, rate, layout=layout))
+        if codec == "mp3":  # at its default rate, the last frames overflow the buffer of PyAV's encoder
+            track.codec_context.bit_rate = 96_000
         if video:
             write_video(container, len(mono) // rate)
         for start in range(0, len(mono), 2_048):

@@ -66,7 +66,7 @@ class Client(httpx.Client):
         user = {"name": name, "role": role, "is_program": is_program}
         return str(self.post("/api/v1/users", json=user, headers=headers).raise_for_status().json()["secret"])
 
-    def as_program(self, name: str, role: str = "operator") -> "Client":
+    def as_program(self, name: str, role: str = "operator") -> Client:
         return Client(self.base_url, self.add_user(name, role))
 
 

@@ -13,15 +13,13 @@ import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 TOOLS = Path(__file__).parents[1] / ".tools"
 # Below those that the system gives to outgoing connections, one of which could take the port of a server that is
 # away. Each pytest worker has a range of its own.
 _FIRST_PORT = 12_000 + 2_500 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw7")[2:]) % 8)
 _ports = itertools.cycle(random.sample(range(_FIRST_PORT, _FIRST_PORT + 2_500), 2_500))
-
-Result = TypeVar("Result")
 
 
 class NotInstalledError(Exception):
@@ -43,7 +41,7 @@ def installed(program: str) -> str:
     return path
 
 
-def wait_until(
+def wait_until[Result](
     condition: Callable[[], Result | None],
     what: str | Callable[[], object],
     timeout_s: float = 120,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import soundfile
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice, SynthesisConfig
+from piper_tts import PiperVoice, SynthesisConfig
 from scipy.signal import fftconvolve
 
 from hubbub_core.audio.samples import Floats, Pcm, to_floats, to_samples

@@ -1,5 +1,5 @@
 # The image of any one service: docker build --file docker/Dockerfile --build-arg SERVICE=vad .
-ARG BASE=docker.io/library/python:3.11.14-slim-bookworm
+ARG BASE=docker.io/library/python:3.14.8-slim-trixie
 
 FROM $BASE AS packages
 ARG SERVICE

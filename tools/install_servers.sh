@@ -4,19 +4,23 @@
 set -u
 cd "$(dirname "$0")/.."
 KAFKA_VERSION=4.3.1
+TRITON_PYTHON=3.12 # the newest that its Python backend is built for
 status=0
 
-conda_forge() { # PROGRAM PACKAGE
-    [ -x ".tools/bin/$1" ] && return
+conda_install() { # FOLDER PACKAGE
     verb=create
-    [ -d .tools/conda-meta ] && verb=install
+    [ -d "$1/conda-meta" ] && verb=install
     for installer in micromamba mamba conda; do
         if command -v "$installer" >/dev/null; then
-            "$installer" "$verb" --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "$2"
+            "$installer" "$verb" --quiet --yes --prefix "$PWD/$1" --override-channels --channel conda-forge "$2"
             return
         fi
     done
-    command -v "$1" >/dev/null
+    return 1
+}
+
+conda_forge() { # PROGRAM PACKAGE
+    [ -x ".tools/bin/$1" ] || conda_install .tools "$2" || command -v "$1" >/dev/null
 }
 
 kafka() {
@@ -27,11 +31,12 @@ kafka() {
         -Dkafka.version=$KAFKA_VERSION -DoutputDirectory="$PWD/.tools/kafka.new" && mv .tools/kafka.new .tools/kafka
 }
 
-# NVIDIA's own build of the server. It needs numpy 1, so it has an environment to itself.
+# NVIDIA's own build of the server. It needs an older Python and numpy 1, so it has an environment to itself.
 triton() {
-    [ -f .tools/triton/installed ] && return
+    [ -f .tools/triton/installed ] && [ -d .tools/triton/conda-meta ] && return
+    rm -rf .tools/triton
     install=".venv/bin/uv pip install --quiet --python .tools/triton/bin/python"
-    .venv/bin/uv venv --quiet --clear --python .venv/bin/python .tools/triton &&
+    conda_install .tools/triton "python=$TRITON_PYTHON" &&
         $install --no-deps nvidia-pytriton==0.7.0 &&
         $install 'numpy<2' "$(grep -m1 -o '^onnxruntime==[^ ]*' constraints.txt)" &&
         touch .tools/triton/installed
@@ -54,8 +59,8 @@ for tool in helm:kubernetes-helm kubectl:kubernetes-client kube-apiserver:kubern
     docker-compose:docker-compose mosquitto_passwd:mosquitto prometheus:prometheus; do
     [ "${1:-}" = --stack ] || conda_forge "${tool%:*}" "${tool#*:}" || missing "${tool%:*}" "micromamba, mamba or conda"
 done
-[ "${1:-}" = --stack ] || npm_package node @asyncapi/parser 3.6.3 || missing "the AsyncAPI parser" "npm"
-[ "${1:-}" = --stack ] || npm_package oidc oidc-provider 9.16.1 || missing "the OpenID Connect provider" "npm"
-kafka || missing Kafka "Maven and Java 17"
-triton || missing Triton "Linux with glibc 2.35, and Python 3.11 or 3.12"
+[ "${1:-}" = --stack ] || npm_package node @asyncapi/parser 3.6.6 || missing "the AsyncAPI parser" "npm"
+[ "${1:-}" = --stack ] || npm_package oidc oidc-provider 9.17.0 || missing "the OpenID Connect provider" "npm"
+kafka || missing Kafka "Maven and Java 25"
+triton || missing Triton "Linux with glibc 2.35, and micromamba, mamba or conda"
 exit $status

@@ -13,7 +13,7 @@ from pathlib import Path
 import av
 import numpy as np
 from huggingface_hub import hf_hub_download
-from piper import PiperVoice, SynthesisConfig
+from piper_tts import PiperVoice, SynthesisConfig
 
 from hubbub_core.audio.samples import SAMPLE_RATE_HZ, Floats, to_floats, to_samples
 from hubbub_ingest.decoding.convert import convert_whole

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import tzinfo
 from enum import StrEnum
 from pathlib import Path
-from typing import TypeVar, cast, get_args
+from typing import cast, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,7 +35,6 @@ from hubbub_ingest.decoding.decode import Captured
 from hubbub_ingest.decoding.files import PIECE_S
 
 _PathName = str | os.PathLike[str]
-_Choice = TypeVar("_Choice", bound=StrEnum)
 _default_model = functools.cache(lambda: Model.load(DEFAULT_PROFILE))
 
 
@@ -208,7 +207,7 @@ def _config(
     return config
 
 
-def _choice(choices: type[_Choice], word: str) -> _Choice:
+def _choice[Choice: StrEnum](choices: type[Choice], word: str) -> Choice:
     try:
         return choices(word)
     except ValueError:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from stat import S_ISREG
 
 
 class HubbubError(Exception):
@@ -14,6 +16,16 @@ class UnreadableAudioError(HubbubError):
 
 class SettingsError(HubbubError):
     """A wrong setting, profile or manifest."""
+
+
+def why_no_file(path: Path) -> str | None:
+    """None for a file. `Path.is_file` hides the cause, such as a folder that we may not enter."""
+    try:
+        return None if S_ISREG(path.stat().st_mode) else "not a file"
+    except FileNotFoundError:
+        return "no such file"
+    except OSError as error:
+        return str(error.strerror).lower()
 
 
 @contextmanager

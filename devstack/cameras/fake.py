@@ -66,7 +66,7 @@ class FakeCamera:
     def count(self, method: str) -> int:
         return sum(it.method == method for it in self.requests)
 
-    def play(self, session: "FakeSession", url: str) -> None:
+    def play(self, session: FakeSession, url: str) -> None:
         threading.Thread(target=session.send_packets, daemon=True).start()
 
 

@@ -68,7 +68,7 @@ class RtspServer(Process):
         rate: int = 8_000,
         video: str | None = "libx264",
         **options: str,
-    ) -> "Publisher":
+    ) -> Publisher:
         """`background=None` makes a camera with video only. The video `h264` has B-frames, and `libx264` none."""
         url = f"rtsp://127.0.0.1:{self.port}/{path}"
         self._publishers.append(Publisher(url, background, codec, rate, video, options))

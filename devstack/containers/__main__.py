@@ -1,7 +1,7 @@
 """Builds compose's images, starts its files with Docker Compose itself, and uses them as docs/deploy.md says.
 
-It needs root, and Debian's podman, runc, netavark, aardvark-dns, iptables and debootstrap. The containers run in a
-network namespace of their own, so nothing on the host is touched or can reach them.
+It needs root, micromamba, and Debian's podman, runc, netavark, aardvark-dns, iptables and debootstrap. The containers
+run in a network namespace of their own, so nothing on the host is touched or can reach them.
 """
 
 import argparse

@@ -52,7 +52,7 @@ class Podman:
         """Under the names of the real images, which cannot be pulled without a registry."""
         if self("image", "exists", "localhost/debian", check=False).returncode:
             with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-                packages, root = "--include=python3,python3-venv,ca-certificates", f"{scratch}/root"
+                packages, root = "--include=ca-certificates", f"{scratch}/root"
                 call("debootstrap", "--variant=minbase", packages, "bookworm", root)
                 call("tar", "--create", "--file", f"{root}.tar", "--directory", root, ".")
                 self(
@@ -62,7 +62,10 @@ class Podman:
         names |= {"kafka": services["kafka"]["image"], "mediamtx": services["camera"]["image"]}
         with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
             shutil.copytree(TOOLS / "kafka", f"{scratch}/kafka")
-            shutil.copytree(TOOLS / "triton/lib/python3.11/site-packages", f"{scratch}/triton")
+            shutil.copytree(TOOLS / "triton", f"{scratch}/triton", symlinks=True)
+            python = f"python={(ROOT / '.python-version').read_text().strip()}"
+            place = f"--prefix={scratch}/python", "--relocate-prefix=/usr/local"
+            call("micromamba", "create", "--yes", *place, "--override-channels", "--channel=conda-forge", python)
             shutil.copytree(HERE.parent / "servers/triton_backend", f"{scratch}/triton_backend")
             shutil.copy(installed("mediamtx"), scratch)
             for target, name in names.items():

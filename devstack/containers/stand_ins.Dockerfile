@@ -1,7 +1,7 @@
 # Stand-ins for the four images that compose would pull. Each has the real program, at the path and with the user
-# that the real image has. The context is .tools, with a copy of devstack/servers/triton_backend.
+# that the real image has. podman.py puts the context together.
 FROM localhost/debian AS python
-RUN ln -s /usr/bin/python3 /usr/local/bin/python
+COPY python /usr/local
 
 FROM localhost/debian AS kafka
 RUN apt-get update -qq && apt-get install -qq --no-install-recommends default-jre-headless >/dev/null
@@ -18,12 +18,13 @@ RUN apt-get update -qq && apt-get install -qq --no-install-recommends ffmpeg pro
 COPY mediamtx /mediamtx
 ENTRYPOINT ["/mediamtx"]
 
-FROM python AS triton
-RUN apt-get update -qq && apt-get install -qq --no-install-recommends curl libpython3.11 >/dev/null
-ARG PACKAGES=/usr/local/lib/python3.11/dist-packages
-COPY triton $PACKAGES
-COPY triton/pytriton/tritonserver/backends/python /opt/tritonserver/backends/python
-COPY triton/pytriton/tritonserver/python_backend_stubs/3.11 /opt/tritonserver/backends/python
+FROM localhost/debian AS triton
+RUN apt-get update -qq && apt-get install -qq --no-install-recommends curl >/dev/null
+ARG PYTHON=3.12
+ARG PACKAGES=/usr/local/lib/python$PYTHON/site-packages
+COPY triton /usr/local
+COPY triton/lib/python$PYTHON/site-packages/pytriton/tritonserver/backends/python /opt/tritonserver/backends/python
+RUN cp $PACKAGES/pytriton/tritonserver/python_backend_stubs/$PYTHON/* /opt/tritonserver/backends/python
 COPY triton_backend /opt/tritonserver/backends/onnxruntime
 ENV PATH=$PACKAGES/pytriton/tritonserver/bin:$PATH \
-    LD_LIBRARY_PATH=$PACKAGES/nvidia_pytriton.libs OPENBLAS_NUM_THREADS=1 ORT_DISABLE_TELEMETRY=1
+    LD_LIBRARY_PATH=/usr/local/lib:$PACKAGES/nvidia_pytriton.libs OPENBLAS_NUM_THREADS=1 ORT_DISABLE_TELEMETRY=1

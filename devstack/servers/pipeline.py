@@ -3,8 +3,6 @@
 import contextlib
 import secrets
 import shutil
-import sys
-import sysconfig
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,8 +19,9 @@ class Triton(Process):
     ) -> None:
         if not (TOOLS / "triton" / "installed").exists():
             raise NotInstalledError("Triton is not installed: run tools/install_servers.sh")
-        python = f"{sys.version_info.major}.{sys.version_info.minor}"
-        packages = TOOLS / "triton" / "lib" / f"python{python}" / "site-packages"
+        home = TOOLS / "triton"
+        packages = next(home.glob("lib/python3.*/site-packages")).resolve()
+        python = packages.parent.name.removeprefix("python")
         server, backends = packages / "pytriton" / "tritonserver", folder / "backends"
         shutil.copytree(server / "backends" / "python", backends / "python")
         shutil.copy(server / "python_backend_stubs" / python / "triton_python_backend_stub", backends / "python")
@@ -46,8 +45,8 @@ class Triton(Process):
             command += ["--grpc-server-key", certificates.key]
             self.settings["ca_file"] = str(certificates.ca)
         environment = {
-            "PATH": f"{TOOLS / 'triton' / 'bin'}:/usr/bin:/bin",
-            "LD_LIBRARY_PATH": f"{sysconfig.get_config_var('LIBDIR')}:{packages / 'nvidia_pytriton.libs'}",
+            "PATH": f"{home / 'bin'}:/usr/bin:/bin",
+            "LD_LIBRARY_PATH": f"{home / 'lib'}:{packages / 'nvidia_pytriton.libs'}",
             "OPENBLAS_NUM_THREADS": "1",
             "ORT_DISABLE_TELEMETRY": "1",
         }

@@ -1,6 +1,5 @@
 import base64
 import io
-import multiprocessing
 import os
 import re
 import shutil
@@ -127,12 +126,12 @@ def test_help_loads_nothing_heavy():
 def test_many_files_on_every_core_give_what_one_core_gives_in_the_same_order(
     tmp_path, demo, hubbub_cli, monkeypatch, start
 ):
-    monkeypatch.setattr(multiprocessing, "get_context", lambda get=multiprocessing.get_context: get(start))
+    monkeypatch.setattr("hubbub.offline.parallel.START_METHOD", start)
     paths = [write_audio(tmp_path / f"{n}.wav", demo[: len(demo) // (1 + n % 3)]) for n in range(6)]
     paths.insert(2, tmp_path / "absent.wav")
     outcomes = []
     for cores in (1, 3):
-        monkeypatch.setattr(os, "sched_getaffinity", lambda _, cores=cores: range(cores), raising=False)
+        monkeypatch.setattr(os, "process_cpu_count", lambda cores=cores: cores)
         outcomes += [[hubbub_cli("analyze", *paths, flag) for flag in ("--json", "--scores")]]
     assert outcomes[0] == outcomes[1]
     assert (outcomes[0][0].status, outcomes[0][0].kinds.count("scream")) == (1, 6)

@@ -32,7 +32,7 @@ def write_tracks(path, tracks, codec, options=None):
         for start in range(0, max(it.shape[1] for it in tracks), 1_024):
             for stream, track in zip(streams, tracks, strict=True):
                 if start < track.shape[1]:
-                    frame = frame_of(track[:, start : start + 1_024], RATE, stream.layout.name)
+                    frame = frame_of(track[:, start : start + 1_024], RATE, stream.codec_context.layout.name)
                     frame.pts = start
                     container.mux(stream.encode(frame))
         container.mux([packet for stream in streams for packet in stream.encode(None)])

@@ -8,6 +8,7 @@ from itertools import groupby
 import pytest
 
 from devstack.process import wait_until
+from hubbub_core.audio.samples import to_seconds
 from hubbub_core.contracts.events import AudioStopped, StateChanged, Tick
 from hubbub_core.contracts.vocabulary import CameraState
 from tests.scenarios.conftest import CROWD
@@ -43,7 +44,7 @@ def test_a_quarrel_that_outlasts_a_mute_pages_as_the_mute_ends(new_camera, drive
     camera.hears(("anger", 90), CALM)
     [muted], [paged] = camera.wait_for("shadow_alarm_ended"), camera.wait_for("alarm_ended")
     assert muted["muted"]
-    assert 60 - (time.time() - before_s) <= camera.at_s(paged, "raised")[0] <= 60.5
+    assert before_s + 60 - to_seconds(camera.zero) <= camera.at_s(paged, "raised")[0] <= 60.5
     assert clip_of(camera, paged)[-1][0] == "quiet"
 
 

@@ -48,6 +48,7 @@ def test_a_manifest_as_a_spreadsheet_saves_it_reads_the_same(read, text):
     ("text", "says"),
     [
         (CLEAN.replace("b.wav", "c.wav"), "line 3: no such file"),
+        (CLEAN.replace("b.wav", "b" * 300), "line 3: file name too long"),
         (CLEAN.replace("anger", "angry"), "line 2: label is 'angry'; did you mean anger"),
         (CLEAN.replace("1.5", "soon"), "line 2: start_s is 'soon'"),
         (CLEAN.replace("1.5", '"1,500"'), "may mean 1.500 or 1500"),

@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.metrics import accuracy_score, balanced_accuracy_score, precision_recall_fscore_support
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, f1_score, precision_recall_fscore_support
 from timm.models._hub import save_for_hf
 from transformers import WhisperConfig, WhisperFeatureExtractor, WhisperModel
 
@@ -107,7 +107,7 @@ def test_the_figures_are_scikit_learn_s(pairs):
         theirs = precision_recall_fscore_support(truth, said, average=average)[:3]
         assert (ours["precision"], ours["recall"], ours["f1"]) == pytest.approx(theirs)
     assert figures.by_class["anger"]["specificity"] == pytest.approx(np.mean(said[truth != 0] != 0))
-    assert figures.f1_disruptive == pytest.approx(precision_recall_fscore_support(truth != 1, said != 1)[2][1])
+    assert figures.f1_disruptive == pytest.approx(f1_score(truth != 1, said != 1))
 
 
 @given(seed=st.integers(0, 99), group_count=st.integers(2, 20))

@@ -95,7 +95,7 @@ def test_the_export_answers_as_pytorch_and_scikit_learn_do(examples, tmp_path):
     ]
     model = WindowModel(name="m", features=Features.CEPSTRA, ensemble=Ensemble(cnns=("2.2",), svms=("6.2", "7.2")))
     export_window_model(
-        tmp_path, model, Together([cnn, *map(Svm, columns, svms)]), CEPSTRA_SHAPE, classes=(), denoise=True
+        tmp_path, model, Together([cnn, *map(Svm, columns, svms, strict=True)]), CEPSTRA_SHAPE, classes=(), denoise=True
     )
 
     shares = np.linspace(0, 1, 30, dtype=np.float32)[:, None, None]  # all the way from one class to the other

@@ -10,25 +10,26 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
 from hubbub_core.errors import HubbubError
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
+# A forked worker starts at once, and shares the loaded models' memory. Other systems cannot fork safely.
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 _work: Callable[[Any], Any]  # in a worker
 
 
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
-def on_every_core(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
+def on_every_core[Item, Result](work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
     """What the work prints comes out in order too. Where processes start afresh, `work` is pickled."""
-    pool = ProcessPoolExecutor(min(core_count(), len(items)), initializer=_become_a_worker, initargs=(work,))
+    context = multiprocessing.get_context(START_METHOD)
+    pool = ProcessPoolExecutor(min(core_count(), len(items)), context, _become_a_worker, (work,))
     gc.freeze()  # a forked worker that collected one of our resamplers would wait for threads that it does not have
     try:
         outcomes = pool.map(_do, items, chunksize=min(1 + len(items) // (50 * core_count()), 8))
@@ -46,7 +47,7 @@ def on_every_core(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> I
         pool.shutdown(cancel_futures=True)
 
 
-def one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+def one_ahead[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Another thread makes the next item while this one is used. None of them may be None."""
     with ThreadPoolExecutor(1) as thread:
         coming = thread.submit(next, items, None)

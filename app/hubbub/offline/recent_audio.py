@@ -34,7 +34,7 @@ class RecentAudio:
 
     stretches: tuple[Stretch, ...] = ()
 
-    def followed_by(self, new: Stretch) -> "RecentAudio":
+    def followed_by(self, new: Stretch) -> RecentAudio:
         kept = (it for it in self.stretches if it.end_sample > new.start_sample - _KEPT_SAMPLES)
         return RecentAudio((*kept, new))
 

@@ -5,12 +5,13 @@ Time is a count of 16 kHz samples: from the start of a recording, or from the Un
 
 import math
 from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Pcm = NDArray[np.int16]
-Floats = NDArray[np.floating]  # float32 in fact, but numpy's stubs lose the width in arithmetic
+# Written out, because the wire format reads their dtypes.
+Pcm = np.ndarray[tuple[Any, ...], np.dtype[np.int16]]
+Floats = np.ndarray[tuple[Any, ...], np.dtype[np.floating]]  # float32, but numpy's stubs lose the width in arithmetic
 
 SAMPLE_RATE_HZ = 16_000
 FULL_SCALE = 32_768

@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from minio.commonconfig import CopySource
@@ -20,7 +20,6 @@ from hubbub_core.settings.servers import S3Settings
 _PART_BYTES = 2**30  # one request, which S3 checks against its hash and stores whole or not at all
 _MOST_GAPS_IN_METADATA = 50  # S3 allows 2 kB; the event lists them all
 
-_Answer = TypeVar("_Answer")
 log = structlog.get_logger()
 
 
@@ -104,7 +103,7 @@ class ClipBucket:
             )
         )
 
-    def _in_bucket(self, request: Callable[[], _Answer]) -> _Answer:
+    def _in_bucket[Answer](self, request: Callable[[], Answer]) -> Answer:
         """The request goes first, so that it needs no right but its own. A missing bucket is made."""
         was_due, self._is_lifecycle_due = self._is_lifecycle_due, True  # after a failure the store may be a new one
         try:

@@ -5,6 +5,7 @@ import re
 import wave
 from fractions import Fraction
 from itertools import pairwise
+from typing import Any
 
 import av
 import numpy as np
@@ -64,7 +65,7 @@ def _mp4(clip: Clip) -> bytes | None:
         audio = container.add_stream("flac", SAMPLE_RATE_HZ, layout="mono", format="s16")
         frame = av.AudioFrame.from_ndarray(clip.samples[None], "s16", "mono")
         frame.sample_rate, frame.pts, frame.time_base = SAMPLE_RATE_HZ, 0, _TIME_BASE
-        packets = [*audio.encode(frame), *audio.encode(None)]
+        packets: list[av.Packet[Any]] = [*audio.encode(frame), *audio.encode(None)]
         durations = [after.decoded_sample - before.decoded_sample for before, after in pairwise(pictures)]
         for picture, duration in zip(pictures, [*durations, min(durations, default=1)], strict=True):
             packet = av.Packet(picture.data)

@@ -21,7 +21,7 @@ class AudioChunk:
     def end_sample(self) -> int:
         return self.start_sample + len(self.samples)
 
-    def between(self, start_sample: int, end_sample: int) -> "AudioChunk":
+    def between(self, start_sample: int, end_sample: int) -> AudioChunk:
         """The part of this chunk that lies in the range. It may be empty."""
         start, end = max(start_sample - self.start_sample, 0), max(end_sample - self.start_sample, 0)
         return AudioChunk(self.camera, self.start_sample + start, self.samples[start:end])

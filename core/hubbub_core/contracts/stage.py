@@ -1,19 +1,16 @@
 """What a driver may expect of vad, ser and words."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeVar
-
-Taken_contra = TypeVar("Taken_contra", contravariant=True)
-Given_co = TypeVar("Given_co", covariant=True)
+from typing import Protocol
 
 
-class Stage(Protocol[Taken_contra, Given_co]):
+class Stage[Taken, Given](Protocol):
     """A stage has no clock, and no I/O but its calls to a model.
 
     It remembers a limited past of each stream. So a driver restores it by feeding that past to a new stage.
     """
 
-    def process_each(self, events: Sequence[Taken_contra]) -> Sequence[Sequence[Given_co]]:
+    def process_each(self, events: Sequence[Taken]) -> Sequence[Sequence[Given]]:
         """Returns, for each event in turn, the events that it leads to.
 
         The result does not depend on how the events are split into calls, or on the other streams in a call. Audio

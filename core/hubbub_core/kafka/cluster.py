@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import structlog
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -33,7 +33,6 @@ _FROZEN_BROKER_MS = 10_000
 _REFUSAL_LASTS_S = 10
 _MOST_BROKERS_TRIED = 3  # in one call; the next goes on with the others
 
-_Client = TypeVar("_Client")
 log = structlog.get_logger()
 
 
@@ -134,7 +133,7 @@ class Cluster:
         reason, until_s = self._trouble
         return reason if time.monotonic() < until_s else None
 
-    def _connect(self, new_client: Callable[..., _Client], **options: Any) -> _Client:
+    def _connect[Client](self, new_client: Callable[..., Client], **options: Any) -> Client:
         """Given several brokers, the library would pick one at random each time, and wait in vain for a frozen one."""
         opened: list[KafkaNetClient] = []
 
@@ -169,7 +168,7 @@ def partitions_of(consumer: KafkaConsumer, topic: str) -> list[TopicPartition]:
     return [TopicPartition(topic, number) for number in sorted(numbers)]
 
 
-def read_to_end(consumer: KafkaConsumer, starts: dict[TopicPartition, int]) -> Generator[ConsumerRecord, None, None]:
+def read_to_end(consumer: KafkaConsumer, starts: dict[TopicPartition, int]) -> Generator[ConsumerRecord]:
     """What the partitions hold now, from those offsets on. The consumer must be in no group."""
     consumer.assign(list(starts))
     firsts, ends = consumer.beginning_offsets(list(starts), TIMEOUT_MS), consumer.end_offsets(list(starts), TIMEOUT_MS)

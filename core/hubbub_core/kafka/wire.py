@@ -61,7 +61,7 @@ class Message:
     audio_offset: int | None = None
     packed: Packed | None = None  # the event's samples, where they are already packed
 
-    def leading_to(self, result: WireEvent) -> "Message":
+    def leading_to(self, result: WireEvent) -> Message:
         """The message for a result of this one. A block that holds this audio need not be packed again."""
         source, packed = self.event, None
         if self.packed and isinstance(source, AudioChunk) and isinstance(result, Block) and result.samples is not None:

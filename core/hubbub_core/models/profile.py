@@ -177,7 +177,7 @@ class Profile(_Part):
         """Of its models. An adapted profile's `model_version` adds a plus sign and the adaptation's own."""
         return self.model_version.partition("+")[0]
 
-    def has_models_of(self, other: "Profile") -> bool:
+    def has_models_of(self, other: Profile) -> bool:
         """Whether one can take the other's place while Hubbub runs."""
         own = {"model_version", "rules", "adaptation", "models_of"}
         is_fed_alike = self.model_dump(exclude=own) == other.model_dump(exclude=own)

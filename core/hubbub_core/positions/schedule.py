@@ -49,7 +49,7 @@ class Schedule:
                 self._read_stop_times(archive)
         except OSError as error:
             raise FeedError(error.strerror) from None
-        except (zipfile.BadZipFile, zlib.error, csv.Error, EOFError, RuntimeError, ValueError, OverflowError):
+        except zipfile.BadZipFile, zlib.error, csv.Error, EOFError, RuntimeError, ValueError, OverflowError:
             raise FeedError("it is not a GTFS zip file, or it is damaged") from None
 
     def _read_stop_times(self, archive: zipfile.ZipFile) -> None:

@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import structlog
 
@@ -17,7 +16,6 @@ _REMIND_EVERY_S = 60
 _WAITING_GRACE_S = 3  # once told to stop, how much longer a server may keep us waiting
 _STOPPING_LIMIT_S = 9  # Docker kills after 10
 
-Result = TypeVar("Result")
 log = structlog.get_logger()
 
 
@@ -84,7 +82,7 @@ class Service:
         log.info("stopped", unfinished=[thread.name for thread in self._threads if thread.is_alive()])
         return int(self._has_failed)
 
-    def retry(
+    def retry[Result](
         self, dependency: str, attempt: Callable[[], Result], errors: type[Exception] | tuple[type[Exception], ...]
     ) -> Result:
         """Tries until it works. Waiting is progress enough for liveness: a restart would not bring a server back."""

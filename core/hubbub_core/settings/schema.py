@@ -75,7 +75,7 @@ class CameraSettings(Section):
     labels: dict[Label, Label] = Field(default_factory=dict, max_length=50)  # they travel with its events
 
     @classmethod
-    def unlisted(cls, name: str) -> "CameraSettings":
+    def unlisted(cls, name: str) -> CameraSettings:
         """It has the defaults: a list that is out of date must not hide an incident."""
         return cls.model_construct(id=name, url=SecretStr(""))
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -13,15 +13,13 @@ INPUT_NAME, OUTPUT_NAME = "input", "output"
 VERSION_PARAMETER = "hubbub_model_version"  # in each config.pbtxt
 MAX_BATCH = 32
 
-_Item = TypeVar("_Item")
-
 
 class Backend(Protocol):
     def infer(self, model: str, batch: Floats) -> Floats:
         """One row out for each row in, however many. Blocks until it is done, and keeps nothing between calls."""
 
 
-def in_batches(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+def in_batches[Item](items: Sequence[Item]) -> Iterator[Sequence[Item]]:
     return (items[start : start + MAX_BATCH] for start in range(0, len(items), MAX_BATCH))
 
 

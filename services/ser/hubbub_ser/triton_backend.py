@@ -12,7 +12,7 @@ from tritonclient.utils import InferenceServerException
 
 from hubbub_core.audio.samples import Floats
 from hubbub_core.models.profile import Profile
-from hubbub_core.runtime.service import Result, Service
+from hubbub_core.runtime.service import Service
 from hubbub_core.settings.servers import TritonSettings
 from hubbub_ser.backend import INPUT_NAME, OUTPUT_NAME, VERSION_PARAMETER, in_requests
 
@@ -68,7 +68,7 @@ class TritonBackend:
         )
         return answer
 
-    def _until_answered(self, request: Callable[[InferenceServerClient], Result]) -> Result:
+    def _until_answered[Result](self, request: Callable[[InferenceServerClient], Result]) -> Result:
         def attempt() -> Result:
             try:
                 client = self._client = self._client or self._connect()

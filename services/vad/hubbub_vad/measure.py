@@ -57,7 +57,9 @@ def _measure(stretches: list[Stretch], denoise: bool) -> Iterator[Measured]:
     passed, spectra = (
         (to_pcm(wiener.denoise(audio, noise_power)), [None] * len(raw)) if denoise else (raw, list(frames))
     )
-    return map(Measured, is_active(power, noise_power).tolist(), levels_db.tolist(), noise_power, passed, spectra)
+    return map(
+        Measured, is_active(power, noise_power).tolist(), levels_db.tolist(), noise_power, passed, spectra, strict=True
+    )
 
 
 def _whole_blocks(chunk: AudioChunk) -> Floats:

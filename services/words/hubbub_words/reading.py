@@ -51,7 +51,7 @@ class _Guess:
         """A longer phrase is less likely only for being longer, and is also harder to mistake."""
         return self.log_chance + _CREDIT_A_LETTER * sum(map(len, set(self.folded.split())))
 
-    def then(self, token: int, log_chance: float, folded: str = "") -> "_Guess":
+    def then(self, token: int, log_chance: float, folded: str = "") -> _Guess:
         tokens = (*self.tokens, token)
         return _Guess(self.language, tokens, self.log_chance + log_chance, self.length + 1, self.folded + folded)
 

@@ -50,7 +50,7 @@ class Whisper:
         return list(self._tokenizer.backend_tokenizer.decode_batch([[token] for token in range(self.end)]))
 
     @torch.inference_mode()
-    def hear(self, audio: Floats) -> "Hearing":
+    def hear(self, audio: Floats) -> Hearing:
         encoder = self._model.model.encoder
         heard = max(len(audio), _SHORTEST_SAMPLES) // _TOKEN_SAMPLES
         silence = torch.linspace(heard, encoder.config.max_source_positions - 1, _SILENT_TOKENS)

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -36,9 +35,6 @@ _FOLDS = 4
 _SPANS_IN_ALL, _LEAST_VARIED_SPANS = 1_400, 500
 _VARIED_FIRST = 5  # false alarms of each sound
 _MOST_HIDDEN_INCIDENTS = 1  # for a sound that was learnt earlier. One may be a wrong verdict
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,8 +131,8 @@ def write_profile(profile: Profile, repository: Path, folder: Path) -> None:
     unfinished.replace(profile_path(folder))
 
 
-def _on_all_cores(work: Callable[[_Item], _Result], items: Sequence[_Item], what: str) -> list[_Result]:
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
+def _on_all_cores[Item, Result](work: Callable[[Item], Result], items: Sequence[Item], what: str) -> list[Result]:
+    pool = ThreadPoolExecutor(min(os.process_cpu_count() or 1, 8))
     try:
         return list(tqdm(pool.map(work, items), what, len(items), delay=1, disable=None, leave=False))
     finally:

@@ -7,7 +7,6 @@ for any embedding. Every decision rests on held-out scores: what an alarm scores
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,17 +42,14 @@ class Example:
     unlike: Floats  # other sounds: those around it, and itself at quite another pitch and speed
 
 
-_Example = TypeVar("_Example", bound=Example)
-
-
 @dataclass(frozen=True)
-class LearntSound(Generic[_Example]):
+class LearntSound[Judged: Example]:
     detector: HarmlessSound
-    examples: list[_Example]
-    outvoted: list[_Example]  # judged real, though they cannot be told from this sound
+    examples: list[Judged]
+    outvoted: list[Judged]  # judged real, though they cannot be told from this sound
 
 
-def learn_sounds(examples: Sequence[_Example], reference: Reference) -> list[LearntSound[_Example]]:
+def learn_sounds[Judged: Example](examples: Sequence[Judged], reference: Reference) -> list[LearntSound[Judged]]:
     """The most frequent first."""
     if sum(not it.is_real for it in examples) < LEAST_FALSE_ALARMS:
         return []
@@ -141,7 +137,7 @@ def _with_strays(influence: Floats, likeness: Floats, sounds: list[Members], fal
     for number, members in sorted(enumerate(sounds), key=lambda it: -len(it[1])):
         scores = influence[:, members].sum(axis=1)
         is_alike = likeness[np.ix_(strays, members)].mean(axis=1) >= _ALIKE_AT
-        belongs = is_alike & (scores[strays] >= max(_BELONGS_AT, np.median(scores[members]) / 2))
+        belongs = is_alike & (scores[strays] >= max(_BELONGS_AT, float(np.median(scores[members])) / 2))
         sounds[number], strays = np.union1d(members, strays[belongs]), strays[~belongs]
     return sounds
 
@@ -161,9 +157,9 @@ def _core(influence: Floats, likeness: Floats, members: Members) -> Members:
     return members[:0]
 
 
-def _learn(
-    fit: _Regression, examples: Sequence[_Example], members: Members, is_real: np.ndarray
-) -> LearntSound[_Example] | None:
+def _learn[Judged: Example](
+    fit: _Regression, examples: Sequence[Judged], members: Members, is_real: np.ndarray
+) -> LearntSound[Judged] | None:
     """None if the sound is too rare, or cannot be told from real incidents."""
     if len({examples[it].occasion for it in members}) < LEAST_FALSE_ALARMS:
         return None

@@ -41,7 +41,7 @@ class Reference:
             with (path := _path(repository, verifier)).open("rb") as file, np.load(file) as saved:
                 scaling = Scaling(mean=saved["mean"].tobytes(), deviation=saved["deviation"].tobytes())
                 return cls(scaling, saved["axes"].astype(np.float32))
-        except (OSError, ValueError, KeyError, EOFError, BadZipFile):
+        except OSError, ValueError, KeyError, EOFError, BadZipFile:
             raise SettingsError(f"{path}: adapt needs this part of the model, and it is missing or damaged") from None
 
     def save(self, repository: Path, verifier: EpisodeVerifierConfig) -> None:

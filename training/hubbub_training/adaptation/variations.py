@@ -51,5 +51,5 @@ def varied_spans(
 
 
 def _floor_rms(audio: Floats) -> float:
-    powers = [np.mean(it**2) for it in np.array_split(audio, max(len(audio) // to_samples(0.1), 1))]
-    return float(np.sqrt(max(np.quantile(powers, 0.15), 1e-5 * max(powers), 1e-12)))
+    powers = [float(np.mean(it**2)) for it in np.array_split(audio, max(len(audio) // to_samples(0.1), 1))]
+    return float(np.sqrt(max(float(np.quantile(powers, 0.15)), 1e-5 * max(powers), 1e-12)))

@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from hubbub_core.contracts.kinds import Kind
-from hubbub_core.errors import SettingsError
+from hubbub_core.errors import SettingsError, why_no_file
 from hubbub_training.data.labels import CLASS_OF_KIND, KIND_OF_CLASS, LABELS
 
 TRAIN, VALIDATION, TEST = SPLITS = ("train", "validation", "test")
@@ -93,7 +93,7 @@ def _rows(path: Path) -> list[tuple[int, dict[str, str]]]:
                     return [(line, _row(path, line, header, cells)) for line, cells in rows if any(cells)]
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         raise SettingsError(f"{path}: not a CSV file in UTF-8; save it as 'CSV UTF-8'") from None
     raise SettingsError(f"{path}: no header row with the columns path and label")
 
@@ -115,8 +115,8 @@ def _row(path: Path, line: int, header: list[str], cells: list[str]) -> dict[str
 
 def _recording(row: dict[str, str], folder: Path) -> Recording:
     path = folder / Path(row["path"].replace("\\", "/")).expanduser()
-    if not path.is_file():
-        raise ValueError(f"no such file: {path}" if row["path"] else "the path is empty")
+    if cause := why_no_file(path):
+        raise ValueError(f"{cause}: {path}" if row["path"] else "the path is empty")
     start_s, end_s = _seconds(row, "start_s", 0), _seconds(row, "end_s", math.inf)
     if bool(row["start_s"]) != bool(row["end_s"]):
         raise ValueError("give both start_s and end_s, or neither for the whole recording")

@@ -43,7 +43,7 @@ def _unzip(path: Path, folder: Path) -> Path:
     try:
         with zipfile.ZipFile(path) as archive:
             archive.extractall(folder)
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+    except zipfile.BadZipFile, zlib.error, EOFError, RuntimeError:
         raise SettingsError(f"{path}: not a zip file that can be read; was its download cut short?") from None
     if not (manifests := sorted(folder.rglob(_EXPORTED_MANIFEST), key=lambda it: len(it.parts))):
         raise SettingsError(f"{path}: there is no {_EXPORTED_MANIFEST} in it")

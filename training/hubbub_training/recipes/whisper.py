@@ -38,7 +38,7 @@ def load_encoder(name_or_folder: str, attention: str = "eager") -> Any:
         if AutoConfig.from_pretrained(name_or_folder).model_type != "whisper":
             raise ValueError
         return WhisperModel.from_pretrained(name_or_folder, attn_implementation=attention).get_encoder()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise SettingsError(
             f"{name_or_folder}: cannot load this Whisper model. Give --backbone a name on the "
             "Hugging Face hub, or a folder"

@@ -22,7 +22,7 @@ class SourceClip:
     samples: Pcm
 
     @classmethod
-    def prepare(cls, label: str, corpus: str, group: str, strong: bool, samples: Pcm) -> "SourceClip":
+    def prepare(cls, label: str, corpus: str, group: str, strong: bool, samples: Pcm) -> SourceClip:
         """At a standard peak and without the silence around it, which would give its corpus away."""
         audio = to_floats(samples)
         if label != ROOM:
@@ -46,10 +46,10 @@ class Library:
         """How much there is of a label. The weights of libraries with different corpora add up."""
         return float(sum(self._weights[key].sum() for key in ((label, True), (label, False)) if key in self._weights))
 
-    def part_of(self, whole: "Library", label: str) -> float:
+    def part_of(self, whole: Library, label: str) -> float:
         return self.weight(label) / whole.weight(label) if self.weight(label) else 0
 
-    def share_of(self, whole: "Library", label_shares: Mapping[str, float]) -> float:
+    def share_of(self, whole: Library, label_shares: Mapping[str, float]) -> float:
         """Of the sounds that are drawn from the whole with these shares, how many come from this part of it."""
         shares = {label: share for label, share in label_shares.items() if whole.weight(label)}
         return sum(share * self.part_of(whole, label) for label, share in shares.items()) / sum(shares.values())

@@ -129,7 +129,7 @@ class SceneMixer:
             hush_db = rng.uniform(6, 35)
             audio *= np.float32(10 ** (-hush_db / 20))
         sounds: list[Sound] = []
-        at = to_samples(rng.choice([0, rng.uniform(0, 2), rng.uniform(1, 4)]))
+        at = to_samples(float(rng.choice([0, rng.uniform(0, 2), rng.uniform(1, 4)])))
         while at < len(audio) - to_samples(0.7):
             label = self._labels[rng.choice(len(self._labels), p=self._shares)]
             clear = to_samples(style.clear_around_incident_s) if label in KIND_OF_CLASS else 0
@@ -222,7 +222,7 @@ class SceneMixer:
     def _background(self, length: int) -> Floats:
         rng = self._rng
         loop = min(length, _BED_LOOP_SAMPLES * (1 if self._style.is_for_learning else 5))
-        source = rng.choice([RAIL, "vehicle", SYNTHETIC], p=[0.45, 0.2, 0.35])
+        source = str(rng.choice([RAIL, "vehicle", SYNTHETIC], p=[0.45, 0.2, 0.35]))
         bed = self._bed(source, loop) if self._whole.has(source) else synthetic.rail_noise(rng, loop)
         bed /= bed.std() + 1e-9
         if rng.random() < 0.5 and self._whole.has(CROWD):

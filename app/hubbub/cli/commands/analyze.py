@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -43,7 +42,7 @@ def analyze_plan(options: Namespace, plan: Plan) -> int:
     """A bad file does not stop the others."""
     # A pipe can be read only by this process.
     paths = [segment.path for series in plan.series for segment in series]
-    are_plain = all(os.path.isfile(path) or not os.path.exists(path) for path in paths)  # noqa: PTH110, PTH113
+    are_plain = all(path.is_file() or not path.exists() for path in paths)
     job = _Job(options, is_shared_out=len(plan.series) > 1 and core_count() > 1 and are_plain)
     for message in (*plan.failures, *(f"warning: {it}" for it in plan.warnings)):
         complain(message)

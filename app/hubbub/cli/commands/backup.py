@@ -6,15 +6,15 @@ from argparse import Namespace
 
 from hubbub.cli.clip_store import clip_store
 from hubbub_console.backup.archive import write_backup
-from hubbub_core.errors import HubbubError
+from hubbub_core.errors import HubbubError, why_no_file
 from hubbub_core.settings.reading.loading import load_settings
 
 
 def main(options: Namespace) -> int:
     settings = load_settings(options.config, needs_passwords=False)
     database, store, path = settings.console.database, clip_store(settings, options.clips), options.file
-    if not database.is_file():
-        raise HubbubError(f"{database}: no such file; give the console's own --config")
+    if cause := why_no_file(database):
+        raise HubbubError(f"{database}: {cause}; give the console's own --config")
     if str(path) == "-":
         if sys.stdout.isatty():
             raise HubbubError("a backup cannot go to a terminal; with docker compose exec, add -T")

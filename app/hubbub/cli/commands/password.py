@@ -6,14 +6,14 @@ from hubbub_console.refusal import RefusedError
 from hubbub_console.store.accounts import Accounts
 from hubbub_console.store.audit import Actor, Audit
 from hubbub_console.store.database import Database
-from hubbub_core.errors import HubbubError
+from hubbub_core.errors import HubbubError, why_no_file
 from hubbub_core.settings.reading.loading import load_settings
 
 
 def main(options: Namespace) -> int:
     path = load_settings(options.config, needs_passwords=False).console.database
-    if not path.is_file():
-        raise HubbubError(f"{path}: no such file; give the console's own --config")
+    if cause := why_no_file(path):
+        raise HubbubError(f"{path}: {cause}; give the console's own --config")
     accounts = Accounts(database := Database(path), Audit(database))
     try:
         print(accounts.reset(Actor("command line"), options.user))

@@ -82,7 +82,7 @@ def _encoder(options: Namespace, sources: Sources) -> str:
     return _study(options, sources, lambda: EncoderRecipe(options.backbone))
 
 
-def _study(options: Namespace, sources: Sources, load_recipe: Callable[[], "Recipe"]) -> str:
+def _study(options: Namespace, sources: Sources, load_recipe: Callable[[], Recipe]) -> str:
     from hubbub_training.data.folds import make_protocol
     from hubbub_training.recipes.study import cross_validate, train_and_export
 
@@ -95,7 +95,7 @@ def _study(options: Namespace, sources: Sources, load_recipe: Callable[[], "Reci
     return f"{_study_tables(tested) if tested else 'There is no test split to measure on.'}\n\n{_how_to_use(options)}"
 
 
-def _study_tables(study: "Study") -> str:
+def _study_tables(study: Study) -> str:
     pooled = study.pooled
     measures = pooled.by_class | {"unweighted": pooled.unweighted, "weighted": pooled.weighted}
     by_class = [["", *pooled.weighted], *([name, *map("{:.3f}".format, it.values())] for name, it in measures.items())]

@@ -61,9 +61,9 @@ def _files_in(folder: Path, seen: set[Path], failures: list[str]) -> Iterator[Pa
         if real in seen:
             continue
         seen.add(real)
-        if os.path.isdir(path):  # noqa: PTH112 - Path's own raises where we lack permission
+        if path.is_dir():
             yield from _files_in(path, seen, failures)
-        elif os.path.isfile(path) or not os.path.exists(path):  # noqa: PTH110, PTH113 - a pipe would never end
+        elif path.is_file() or not path.exists():  # a pipe would never end
             yield path
 
 

@@ -84,7 +84,7 @@ def _find_files(name: str, clips_folder: Path | None, plan: Plan) -> list[tuple[
     except HubbubError as error:
         plan.failures.append(str(error))
         return []
-    if not os.path.isdir(name):  # noqa: PTH112 - Path's own raises for a name that is too long, and takes "" for "."
+    if not os.path.isdir(name):  # noqa: PTH112 - Path's own takes "" for "."
         return [(name, path, True)]
     contents = search_folder(path, clips_folder)
     plan.skipped += contents.skipped
@@ -110,7 +110,7 @@ def _came_twice(start: Start | None) -> bool:
 
 def _settle_starts(camera: Sequence[Segment]) -> None:
     found: list[tuple[Segment, Start, float]] = []
-    for segment in (it for it in camera if os.path.isfile(it.path)):  # noqa: PTH113 - a pipe can be read only once
+    for segment in (it for it in camera if it.path.is_file()):  # a pipe can be read only once
         try:
             with AudioFile(segment.path) as file:
                 segment.settled_start = segment.start(file)

@@ -34,7 +34,7 @@ class Findings:
     warnings: list[FileWarning] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
 
-    def add(self, more: "Findings") -> None:
+    def add(self, more: Findings) -> None:
         self.alarms += more.alarms
         self.file_count += more.file_count
         self.join_count += more.join_count

@@ -40,7 +40,7 @@ def parse_zone(text: str) -> tzinfo:
     for name in (text.strip(), text.strip().title()):
         try:
             return ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             continue
     raise SettingsError(f"{text!r} is not a time zone; give a name such as Europe/Madrid, or UTC, or +01:00")
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import pydantic_settings
 from pydantic import BaseModel, ValidationError
@@ -26,7 +26,6 @@ _VARIABLES = [key.upper() for key in (*_KEYS[None], *(f"{name}__{key}" for name 
 MAX_FILE_BYTES = 16 * 2**20
 
 Files = dict[Path, bytes]
-_Part = TypeVar("_Part")
 
 
 def load_settings(
@@ -102,7 +101,7 @@ def _read_files(path: Path, files: Files) -> tuple[dict[str, Any], list[str]]:
 
 def _name_or_folder(name: str, base: Path) -> str:
     folder = base / os.path.expanduser(name)  # noqa: PTH111 - Path's own raises for an unknown user
-    is_path = os.path.isdir(folder) or name.endswith(".profile.json")  # noqa: PTH112 - and for a name that is too long
+    is_path = folder.is_dir() or name.endswith(".profile.json")
     return str(folder) if is_path else name
 
 
@@ -115,7 +114,7 @@ def _asked_for_in_vain(settings: Settings) -> Iterator[tuple[int, str]]:
                 yield index, f"{kind} needs {switches[kind]} set to true"
 
 
-def _anchored(value: _Part, base: Path, location: tuple[str, ...]) -> _Part:
+def _anchored[Part](value: Part, base: Path, location: tuple[str, ...]) -> Part:
     """With every path that no variable set made relative to `base`."""
     anchored: Any = value
     if isinstance(value, Path) and not _variable(location):
@@ -125,7 +124,7 @@ def _anchored(value: _Part, base: Path, location: tuple[str, ...]) -> _Part:
     elif isinstance(value, BaseModel) and (not isinstance(value, CameraSettings) or value.ca_file):
         fields = {key: _anchored(it, base, (*location, key)) for key, it in value}
         anchored = value.model_construct(value.model_fields_set, **fields)
-    return cast(_Part, anchored)
+    return cast(Part, anchored)
 
 
 def _refuse_misspelt_variables() -> None:

@@ -29,7 +29,7 @@ from hubbub_core.kafka.publisher import Outgoing, Publisher
 from hubbub_core.kafka.reader import HEARTBEAT_S, SESSION_TIMEOUT_S
 from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import Message
-from hubbub_core.runtime.service import Abandoned, Result, Service
+from hubbub_core.runtime.service import Abandoned, Service
 
 _STOP_LIMIT_S = 5
 _REQUEST_TIMEOUT_S = 10  # how long a broker that has frozen can hold the alarms up
@@ -144,7 +144,7 @@ class Agent:
                 self._table.data[key] = row
 
 
-async def _in_thread(work: Callable[[], Result]) -> Result:
+async def _in_thread[Result](work: Callable[[], Result]) -> Result:
     try:
         return await asyncio.to_thread(work)
     except Abandoned:

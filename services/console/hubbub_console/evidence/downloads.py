@@ -3,13 +3,11 @@
 import io
 import json
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel
 
 from hubbub_core.spreadsheet import as_csv
-
-Row = TypeVar("Row", bound=BaseModel)
 
 
 class Pipe(io.RawIOBase):
@@ -27,7 +25,7 @@ class Pipe(io.RawIOBase):
         return b"".join(parts)
 
 
-def table(model: type[Row], page_after: Callable[[Row | None], Sequence[Row]]) -> Iterator[bytes]:
+def table[Row: BaseModel](model: type[Row], page_after: Callable[[Row | None], Sequence[Row]]) -> Iterator[bytes]:
     """A CSV file of every page. `page_after` is given the last row of the page before."""
     yield as_csv([[name for name, field in model.model_fields.items() if not field.exclude]]).encode("utf-8-sig")
     last = None

@@ -86,7 +86,7 @@ def _pictures(container: av.container.InputContainer, start_s: float, end_s: flo
     stream, due_s = container.streams.video[0], start_s
     container.seek(int(max(start_s, 0) / (stream.time_base or 1)), stream=stream)
     for frame in container.decode(stream):
-        if frame.time >= end_s:
+        if frame.time is None or frame.time >= end_s:
             break
         if frame.time >= due_s:
             due_s, width, jpeg = frame.time + _PICTURE_EVERY_S, min(frame.width, _WIDEST_PIXELS), io.BytesIO()

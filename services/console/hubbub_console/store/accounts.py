@@ -40,7 +40,7 @@ class Role(StrEnum):
     OPERATOR = "operator"
     ADMIN = "admin"
 
-    def includes(self, other: "Role") -> bool:
+    def includes(self, other: Role) -> bool:
         return list(Role).index(self) >= list(Role).index(other)
 
 

@@ -121,7 +121,7 @@ class Database:
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
             self._require_same_file()
-            connection = sqlite3.connect(self.path, _WAIT_FOR_LOCK_S, isolation_level=None)
+            connection = sqlite3.connect(self.path, timeout=_WAIT_FOR_LOCK_S, isolation_level=None)
             connection.row_factory = sqlite3.Row
             connection.create_function("searchable", -1, search.searchable, deterministic=True)
             connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON")

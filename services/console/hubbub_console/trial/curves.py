@@ -39,7 +39,7 @@ class Scores:
     near_misses: Counter[int] = field(default_factory=Counter)  # by the highest of THRESHOLDS that they reach
 
     @classmethod
-    def joined(cls, parts: Iterable["Scores"]) -> Self:
+    def joined(cls, parts: Iterable[Scores]) -> Self:
         """It has the threshold that was in use for the longest."""
         whole, hours_at = cls(0), defaultdict[float, float](float)
         for part in parts:

@@ -5,7 +5,7 @@ import uuid
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import jinja2
 from fastapi import Depends, Request
@@ -22,7 +22,6 @@ from hubbub_console.web.access import csrf_token
 from hubbub_core.contracts.actions import LONGEST_NOTE
 from hubbub_core.contracts.kinds import Kind
 
-Model = TypeVar("Model", bound=BaseModel)
 _KNOWN_FACTS = labels.VERDICTS | labels.ROLES | {str(it): it for it in (calls.NO_RECEIVER, calls.TOO_LATE)}
 _FACT_PATTERNS = {
     r"(?P<count>\S+) minutes": lambda it: Text("%(count)s minutes", **it),
@@ -115,7 +114,7 @@ def on_this_site(path: str) -> str:
     return path if path.startswith("/") and path[1:2] not in ("/", "\\") and path.isprintable() else "/"
 
 
-def from_query(model: type[Model], request: Request) -> Model:
+def from_query[Model: BaseModel](model: type[Model], request: Request) -> Model:
     """A form sends its empty fields too."""
     return model.model_validate({name: value.strip() for name, value in request.query_params.items() if value.strip()})
 

@@ -87,7 +87,7 @@ class TrackDecoder:
                 self.last_packet = packet
             yield from (frame for frame in frames if frame.sample_rate and frame.samples)
 
-    def _packets(self, more: Iterable[bytes]) -> Iterator["av.Packet[Any]"]:
+    def _packets(self, more: Iterable[bytes]) -> Iterator[av.Packet[Any]]:
         for packet in self._container.demux(self._track, *self._video):
             if self._video and packet.stream_index != self._track.index:
                 self._watch_video(packet)
@@ -99,7 +99,7 @@ class TrackDecoder:
             packet.time_base = self._track.time_base or Fraction(1)
             yield packet
 
-    def _watch_video(self, packet: "av.Packet[Any]") -> None:
+    def _watch_video(self, packet: av.Packet[Any]) -> None:
         if packet.dts is not None and packet.time_base:
             time_s = packet.dts * float(packet.time_base)
             self._video_has_leapt |= self._video_s is not None and abs(time_s - self._video_s) > LONG_LEAP_S

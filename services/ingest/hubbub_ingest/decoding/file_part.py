@@ -58,7 +58,7 @@ class PartReader:
         self._container = container = self._open()
         decodable = [it for it in container.streams.audio if it.codec_context is not None]
         # A track with no rate is listed and never comes, as MPEG-TS allows.
-        tracks = [it for it in decodable if it.sample_rate] or decodable
+        tracks = [it for it in decodable if it.codec_context.sample_rate] or decodable
         tracks = [it for it in tracks if it.id not in taken_ids and track_index in (None, it.index)]
         if not tracks:
             with container:
@@ -77,7 +77,7 @@ class PartReader:
         self.is_cut_short = False
 
     def tagged_start(self) -> datetime | None:
-        return start_in_tags(self._track.metadata | self._container.metadata, self._track.sample_rate)
+        return start_in_tags(self._track.metadata | self._container.metadata, self._track.codec_context.sample_rate)
 
     def further_tracks(self) -> dict[int, int]:
         """The id of each track that runs beside this one, by its index. Ask once `pieces` is spent."""
@@ -89,7 +89,7 @@ class PartReader:
             for packet in container.demux(*(container.streams[index] for index in self._further_tracks)):
                 if (packet.pos or 0) >= rest.start - self.part.start or len(beside) == len(self._further_tracks):
                     break
-                beside |= {packet.stream_index: packet.stream.id} if packet.size else {}
+                beside |= {packet.stream_index: self._further_tracks[packet.stream_index]} if packet.size else {}
         return dict(sorted(beside.items()))
 
     def pieces(self) -> Iterator[Captured]:
@@ -132,10 +132,10 @@ class PartReader:
             (form, name), options = _HEADERLESS[path.suffix.lower()], options | {"sample_rate": "8000"}
             self.warnings.append(f"it has no header, so its name was taken to mean {name}, mono, at a rate of 8000 Hz")
         try:
-            return av.open(url, "r", form, container_options=options, metadata_errors="ignore")
-        except (FileNotFoundError, PermissionError):
+            return av.open(url, "r", form, container_options=options)
+        except FileNotFoundError, PermissionError:
             raise
-        except (av.FFmpegError, OSError):
+        except av.FFmpegError, OSError:
             if part and part.read(4, 4) == b"ftyp":
                 raise UnreadableAudioError(
                     "this MP4 is truncated before its index, so none of it can be read"
@@ -178,7 +178,8 @@ class PartReader:
         if (is_cut_short := part.is_cut_short()) is not None:
             return is_cut_short
         if self._format == "mp3":  # its length is true only if it has a header, and then so is its bit rate
-            return lacking_s > LEAP_S and (self._track.bit_rate or 0) * (end_s + lacking_s) / 8 > 1.01 * part.size
+            bits_per_s = self._track.codec_context.bit_rate or 0
+            return lacking_s > LEAP_S and bits_per_s * (end_s + lacking_s) / 8 > 1.01 * part.size
         lists_packets = self._format == "mov" and "pcm_" not in self._track.codec_context.name  # PCM lists samples
         if lists_packets and self._track.frames > 1.1 * self.decoder.packets + 20 and lacking_s <= LEAP_S:
             self.warnings.append("its edit list hides a part of its audio, which was not analysed")

@@ -1,6 +1,5 @@
 """Recordings on disk."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
@@ -180,7 +179,7 @@ class AudioFile:
         """A pipe has no parts."""
         if self.path.is_dir():
             raise UnreadableAudioError("this is a folder; name the files in it")
-        if not os.path.isfile(self.path):  # noqa: PTH113 - unlike Path.is_file, it takes a name that is too long
+        if not self.path.is_file():
             return []
         if not self.path.stat().st_size:
             raise UnreadableAudioError("the file is empty")

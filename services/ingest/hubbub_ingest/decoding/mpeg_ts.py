@@ -27,7 +27,7 @@ class _Reader:
 
 def open_mpeg_ts(parts: Iterator[bytes]) -> InputContainer:
     """Blocks while FFmpeg looks at the first second. The stream ends when `parts` does, which must not raise."""
-    return av.open(cast(BinaryIO, _Reader(parts)), "r", "mpegts", container_options=_OPTIONS, metadata_errors="ignore")
+    return av.open(cast(BinaryIO, _Reader(parts)), "r", "mpegts", container_options=_OPTIONS)
 
 
 class MpegTsAudio:
@@ -66,7 +66,7 @@ class MpegTsAudio:
             # Whatever goes wrong here is this camera's fault, and must not end the process.
             with suppress(Exception), open_mpeg_ts(self._parts()) as container:
                 tracks = [it for it in container.streams.audio if it.codec_context is not None]
-                for track in sorted(tracks, key=lambda it: not it.sample_rate)[:1]:
+                for track in sorted(tracks, key=lambda it: not it.codec_context.sample_rate)[:1]:
                     self.codec = f"{track.codec_context.name} in MPEG-TS"
                     for packet in container.demux(track):
                         with suppress(av.FFmpegError):

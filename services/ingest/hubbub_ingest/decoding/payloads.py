@@ -33,7 +33,7 @@ def decoder_for(form: Format) -> PayloadDecoder:
         raise UnreadableAudioError(f"there are {form.channels} channels; the most is {MOST_CHANNELS}")
     try:
         return MpegTsAudio() if form.encoding == MPEG_TS else _Decoder(form)
-    except (ValueError, av.FFmpegError):
+    except ValueError, av.FFmpegError:
         raise UnreadableAudioError(f"its {form.encoding} audio is described in a way that cannot be decoded") from None
 
 

@@ -3,23 +3,20 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Generic, TypeVar
 
 LEAP_S = 0.25  # timestamps wobble by a packet or two; a longer leap forward means that audio is missing
 LONG_LEAP_S = 60
 _MOST_HELD_FRAMES = 1_000
 
-Frame = TypeVar("Frame")
-
 
 @dataclass(frozen=True, slots=True)
-class _Held(Generic[Frame]):
+class _Held[Frame]:
     frame: Frame
     duration_s: float
     offset_s: float  # its timestamp, less the length of all the audio before it
 
 
-class GapFinder(Generic[Frame]):
+class GapFinder[Frame]:
     """Passes every frame on, in order, each with the seconds that are missing before it.
 
     A leap counts only if the next `confirm_s` of audio stay with it and keep time among themselves. So a stray

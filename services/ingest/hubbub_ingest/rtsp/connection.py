@@ -107,7 +107,7 @@ class Connection:
                 # A short read has emptied a plain socket, which saves a call. TLS gives one record at a time.
                 if not part or (len(part) < _READ_BYTES and not is_encrypted):
                     break
-        except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        except BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
             pass
         except OSError as error:
             if not size:
@@ -145,7 +145,7 @@ class Connection:
             self.socket = connect_tls(connect, host, self._address) if scheme == "rtsps" else connect()
         except TimeoutError:
             raise DeafError(f"no answer within {TIMEOUT_S:.0f} s") from None
-        except (socket.gaierror, UnicodeError):
+        except socket.gaierror, UnicodeError:
             raise DeafError("its host name is not known") from None
         except OSError as error:
             raise DeafError(str(error.strerror)) from None

@@ -37,7 +37,7 @@ class _TryAgainError(DeafError):
     """The workarounds have changed, and a new connection may do better."""
 
 
-def open_session(address: Address, choose: ChooseTracks, workarounds: Workarounds) -> "Session":
+def open_session(address: Address, choose: ChooseTracks, workarounds: Workarounds) -> Session:
     """Blocks until the camera plays, for LONGEST_OPENING_S at most. Raises DeafError."""
     deadline_s = time.monotonic() + LONGEST_OPENING_S
     for _ in range(_MOST_TRIES - 1):

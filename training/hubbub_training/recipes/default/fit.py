@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import structlog
@@ -20,7 +19,6 @@ _CHECKPOINT_EVERY_S = 120
 _LOG_EVERY_STEPS = 500
 _WEIGHT_DECAY = 0.1
 
-_Network = TypeVar("_Network", bound=nn.Module)
 log = structlog.get_logger()
 
 
@@ -32,13 +30,13 @@ class Schedule:
     uses_muon: bool  # for the hidden matrices. A small network learns far faster with it, and a wide one too slowly
 
 
-def fit(
-    make_network: Callable[[], _Network],
-    batch_loss: Callable[[_Network, np.random.Generator], Tensor],
+def fit[Network: nn.Module](
+    make_network: Callable[[], Network],
+    batch_loss: Callable[[Network, np.random.Generator], Tensor],
     schedule: Schedule,
     device: torch.device,
     checkpoint: Path | None = None,
-) -> _Network:
+) -> Network:
     """Trains, or goes on from the checkpoint. Returns the running average of the weights, on the CPU."""
     steps = schedule.steps
     torch.manual_seed(schedule.seed)

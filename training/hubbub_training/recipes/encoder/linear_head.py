@@ -86,6 +86,6 @@ def _try(
 ) -> _Candidate:
     answers, duals = held_out_answers(kernel, penalty, functional.one_hot(torch.from_numpy(truth)).float(), groups)
     weights = compute_sample_weight("balanced", truth)
-    softmax = LogisticRegression(C=3, max_iter=500).fit(answers.numpy(), truth, weights)
+    softmax = LogisticRegression(alpha=1 / 3, max_iter=500).fit(answers.numpy(), truth, weights)
     loss = log_loss(truth, softmax.predict_proba(answers.numpy()), sample_weight=weights)
     return _Candidate(loss, layers, penalty, duals, softmax)

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.responses import Response
+from pydantic import BaseModel
 
-from hubbub_console.evidence.downloads import Row as AnyRow
 from hubbub_console.evidence.downloads import table
 from hubbub_console.trial.counts import Row
 from hubbub_console.trial.curves import Point
@@ -35,5 +35,5 @@ def thresholds_csv(console: TheConsole, wanted: Annotated[Wanted, Query()]) -> R
     return _csv("thresholds.csv", Point, report(console, wanted).curves)
 
 
-def _csv(name: str, model: type[AnyRow], rows: Sequence[AnyRow]) -> Response:
+def _csv[AnyRow: BaseModel](name: str, model: type[AnyRow], rows: Sequence[AnyRow]) -> Response:
     return download(name, table(model, lambda last: [] if last else rows))

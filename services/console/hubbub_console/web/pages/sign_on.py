@@ -54,7 +54,7 @@ async def finish(request: Request, console: TheConsole) -> Response:
     return RedirectResponse(on_this_site(kept["next"]), HTTPStatus.SEE_OTHER)
 
 
-def _provider(request: Request) -> "Provider":
+def _provider(request: Request) -> Provider:
     provider: Provider | None = request.app.state.provider
     if not provider:
         raise RefusedError(Text("Single sign-on is not set up."), HTTPStatus.NOT_FOUND)
