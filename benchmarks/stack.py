@@ -24,7 +24,7 @@ _PACKETS_PER_WRITE = 5  # which leaves the cores to the pipeline. The wait for t
 
 def kafka_bytes(folder: Path) -> dict[Topic, int]:
     """In the broker's logs, so with Kafka's own overhead."""
-    return {it: sum(log.stat().st_size for log in folder.rglob(f"hubbub.{it}-*/*.log")) for it in Topic}
+    return {it: sum(log.stat().st_size for log in folder.glob(f"kafka/hubbub.{it}-*/*.log")) for it in Topic}
 
 
 def main(scenes: Path, count: int, minutes: float, folder: Path) -> None:

@@ -57,6 +57,7 @@ class Kafka(Process):
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
             "group.initial.rebalance.delay.ms": 0,
+            "log.cleaner.dedupe.buffer.size": 2**23,  # as in docker/kafka.properties
             **(properties or {}),
         }
         if certificates:

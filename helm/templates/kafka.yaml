@@ -16,6 +16,7 @@ data:
     offsets.topic.replication.factor=1
     log.dirs=/data/kafka
     log.retention.check.interval.ms=60000
+    log.cleaner.dedupe.buffer.size=8388608
 ---
 apiVersion: apps/v1
 kind: StatefulSet
