@@ -11,6 +11,7 @@ from hubbub_core.kafka.topics import Lane, Topic
 from hubbub_core.kafka.wire import Message, decode, encode
 from hubbub_core.models.profile import SHIPPED_REPOSITORY, load_profile
 from hubbub_ser.backend import model_path
+from hubbub_ser.spreading_backend import SpreadingBackend
 from hubbub_ser.stage import SerStage
 from hubbub_vad.stage import VadStage
 
@@ -68,6 +69,8 @@ def test_cameras_that_ask_together_score_as_each_would_alone(model, demo):
     blocks = VadStage(denoise=False).process(chunks)
     alone = [SerStage(model.profile, model.backend).process(it for it in blocks if it.camera == n) for n in "ab"]
     assert SerStage(model.profile, model.backend).process(blocks) == alone[0] + alone[1]
+    on_several_cores = SpreadingBackend(model.backend, model.profile)
+    assert SerStage(model.profile, on_several_cores).process(blocks) == alone[0] + alone[1]
 
 
 def test_a_model_folder_of_version_0_1_still_loads_and_its_verifier_is_heard(demo, tmp_path, hubbub_cli):

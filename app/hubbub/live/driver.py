@@ -3,6 +3,7 @@
 import sqlite3
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -36,11 +37,13 @@ from hubbub_core.settings.schema import Settings
 from hubbub_ingest.alarm_test import audio_for_test
 from hubbub_ingest.cameras.capture import NOT_IN_SETTINGS, Capture, start_capture
 from hubbub_ingest.levels import LevelMeters
+from hubbub_ser.spreading_backend import SpreadingBackend
 from hubbub_ser.stage import SerStage
 from hubbub_ser.utterances import UtterancePicker
 from hubbub_vad.stage import VadStage
 
 _LAST_AUDIO_S, _LAST_DELIVERIES_S = 1, 2  # how long a stop waits for each
+_MOST_BATCHES_AHEAD = 4  # so that the models have work while the cameras are read, and vad while the verifier is asked
 
 _Results = list[MonitorEvent | Utterance]
 
@@ -54,10 +57,11 @@ class LiveRun:
         self._words = WordsThread(load_recogniser(settings.words)) if settings.words.enabled else None
         picker = UtterancePicker(settings.words.budget_s_per_minute, lambda it: policy.rules(it).speech.word_kinds)
         self._vad = VadStage.of(model.profile)
-        self._ser = SerStage(model.profile, model.backend, picker if self._words else None, lambda: policy.profiles)
+        backend = SpreadingBackend(model.backend, model.profile)
+        self._ser = SerStage(model.profile, backend, picker if self._words else None, lambda: policy.profiles)
         self.inbox, self._meters, self._media = Inbox(len(policy.expected), service), LevelMeters(), RecentMedia()
         self._ser_thread = ThreadPoolExecutor(1, "ser")
-        self._unfinished: tuple[Sequence[Input], Future[_Results]] | None = None
+        self._unfinished: deque[tuple[Sequence[Input], Future[_Results]]] = deque()
         self._removed_cameras: list[str] = []  # which ser must forget, on its own thread
         self._capture: Capture | None = None
         self.console = LocalConsole(policy, self._media) if settings.console.enabled else None
@@ -147,7 +151,8 @@ class LiveRun:
             while time.monotonic() < deadline_s and (events := self.inbox.take(timeout_s=0)):
                 self._process(events)
             self._process([AudioStopped(*it) for it in self._meters.heard_until.items()])
-            self._process([])
+            while self._unfinished:
+                self._process([])
             if self._words:
                 self._words.finish()
                 self._process([])
@@ -156,15 +161,20 @@ class LiveRun:
             has_finished.set()
 
     def _process(self, events: Sequence[Input]) -> None:
-        """Hands these events to the models, and meanwhile decides on those of the call before."""
-        with SHORT_CALLS:
-            self._meters.hear(it for it in events if not isinstance(it, Tick))
-            blocks = self._vad.process_each([it for it in events if isinstance(it, AudioEvent)])
-        earlier, self._unfinished = self._unfinished, None
+        """Hands these events to the models, and decides on earlier ones. With no events, it waits for one batch."""
+        unfinished = self._unfinished
+        most_left = _MOST_BATCHES_AHEAD if events else len(unfinished) - 1
         if events:
+            with SHORT_CALLS:
+                self._meters.hear(it for it in events if not isinstance(it, Tick))
+                blocks = self._vad.process_each([it for it in events if isinstance(it, AudioEvent)])
             removed, self._removed_cameras = self._removed_cameras, []
-            self._unfinished = events, self._ser_thread.submit(self._score, events, blocks, removed)
-        self._finish(earlier[0] if earlier else (), earlier[1].result() if earlier else [])
+            unfinished.append((events, self._ser_thread.submit(self._score, events, blocks, removed)))
+        while unfinished and (len(unfinished) > most_left or unfinished[0][1].done()):
+            earlier, scoring = unfinished.popleft()
+            self._finish(earlier, scoring.result())
+        for said in self._words.take() if self._words else ():
+            self._decide(said)
 
     def _score(self, events: Sequence[Input], blocks: Sequence[Sequence[BlockEvent]], removed: list[str]) -> _Results:
         """Each audio event gives way to its scores. The blocks of all cameras share the model calls."""
@@ -182,7 +192,7 @@ class LiveRun:
     def _finish(self, events: Sequence[Input], results: _Results) -> None:
         for chunk in (it for it in events if isinstance(it, Media) and self._policy.may_store_audio(it.camera)):
             self._media.add(chunk)
-        for event in (*results, *(self._words.take() if self._words else ())):
+        for event in results:
             if not isinstance(event, Utterance):
                 self._decide(event)
             elif self._words:
