@@ -50,5 +50,6 @@ def test_try_switch_and_go_back_lose_no_audio(request, tmp_path, rtsp, demo, rum
         assert (again["kind"], again["model_version"]) == ("scream", version)
         assert told("gap") == []
         assert admin.api("report")["rows"][0]["hours"] > 20 / 3_600
-        assert admin.api("cameras")[0]["problems"] == ["narrow band"]
+        problems = wait_for(lambda: admin.api("cameras")[0]["problems"])  # a check needs 20 s of sound
+        assert problems == ["narrow band"]
         assert f"model: from {version}+test to {version}" in admin.get("/api/v1/audit.csv").text
