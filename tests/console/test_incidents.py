@@ -8,7 +8,9 @@ import pytest
 
 from devstack.console import FROM_SCRIPT
 from devstack.process import wait_until
+from hubbub_console.incidents.events import IncidentEvents
 from hubbub_console.incidents.grouping import incidents_joined
+from hubbub_console.store.database import Database
 from hubbub_core.contracts.kinds import Kind
 from hubbub_core.contracts.vocabulary import Tag
 
@@ -170,3 +172,17 @@ def test_an_answer_to_a_question_does_not_count_once_the_facts_have_changed(cons
     console.operator.act("resolve", alarm=alarm, verdict="real")
     assert console.admin.submit("/act", **form, confirm=question["confirm"]).status_code == 428
     assert console.admin.api(f"alarms/{alarm}")["alarm"]["verdict"] == "real"
+
+
+def test_an_incident_that_is_deleted_as_its_change_falls_due_is_passed_over(tmp_path):
+    class DeletedMeanwhile(Database):
+        def read(self, query, *values):
+            rows = super().read(query, *values)
+            if query.startswith("SELECT id FROM incidents"):
+                self.write("DELETE FROM incidents")
+            return rows
+
+    database, published = DeletedMeanwhile(tmp_path / "console.sqlite"), []
+    database.write("INSERT INTO incidents VALUES ('gone', NULL, 0, NULL)")
+    IncidentEvents(database, None, None, None, SimpleNamespace(add=published.append)).publish_due()
+    assert published == database.read("SELECT * FROM incidents") == []

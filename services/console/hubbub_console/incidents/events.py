@@ -46,7 +46,9 @@ class IncidentEvents:
 
     def _publish_change(self, incident_id: str) -> None:
         query = "UPDATE incidents SET due_at = NULL WHERE id = ? RETURNING published, merged_into"
-        [[published, merged_into]] = self._database.read(query, incident_id)
+        if not (rows := self._database.read(query, incident_id)):
+            return  # retention has deleted it since it was found due
+        [[published, merged_into]] = rows
         before = notices.IncidentData.model_validate_json(published) if published else None
         if merged_into:
             if before:
